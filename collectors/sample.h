@@ -1,0 +1,45 @@
+/* What collectors deliver: samples, and the events that keep a process table up to date. */
+#pragma once
+
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+
+#define SAMPLE_MAX_REGIONS 320
+
+enum sample_kind {
+    SAMPLE_RUNNING,
+    SAMPLE_SLEEPING,
+    SAMPLE_WAITING_FOR_IO,
+    SAMPLE_WAITING_FOR_CPU,
+};
+
+enum sample_abi {
+    SAMPLE_ABI_NONE, /* no user state: a kernel thread, or a task inside exec or exit */
+    SAMPLE_ABI_32,
+    SAMPLE_ABI_64,
+};
+
+/* Bytes of the target's memory. */
+struct sample_region {
+    uint64_t start;
+    size_t size;
+    const uint8_t *bytes;
+};
+
+/* Its pointers lead into the ring, and are valid until the collector's callback returns. */
+struct sample {
+    uint64_t time_ns;
+    uint64_t period; /* nanoseconds of running or waiting, or events, that it stands for */
+    uint32_t pid, tid;
+    enum sample_kind kind;
+    enum sample_abi abi;
+    bool in_kernel;
+    bool skewed;               /* a precise event: the ip may be older than the rest */
+    uint64_t register_mask;    /* by perf's numbers for the sampled machine */
+    const uint64_t *registers; /* one for each bit of the mask */
+    const uint64_t *kernel_chain; /* leaf first */
+    size_t kernel_depth;
+    size_t region_count; /* the first region starts at sp */
+    struct sample_region regions[SAMPLE_MAX_REGIONS];
+};

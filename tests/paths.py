@@ -1,0 +1,11 @@
+"""Where the sources and the build under test are."""
+import os
+from pathlib import Path
+
+TESTS = Path(__file__).resolve().parent
+SOURCE = TESTS.parent
+PROGRAMS = TESTS / "programs"
+BUILD = Path(os.environ.get("PROFD_BUILD", SOURCE / "build"))
+PROFD = BUILD / "profd"
+PROFCTL = BUILD / "profctl" / "profctl"
+SANITIZER = os.environ.get("PROFD_SANITIZER", "")
