@@ -8,6 +8,7 @@
 
 #define PROTOCOL_VERSION 1
 #define PROTOCOL_MAX_REQUEST 65536
+#define DURATION_MAX_MS (INT64_C(3650) * 86400 * 1000)
 
 #define PROTOCOL_ERROR protocol_error_quark()
 GQuark protocol_error_quark(void);
@@ -22,7 +23,7 @@ enum protocol_error {
     PROTOCOL_ERROR_FAILED,
 };
 
-/* The reply that reports `error`. G_FILE_ERROR codes map to the nearest protocol code. */
+/* The reply that reports `error`. File and option errors map to the nearest protocol code. */
 json_t *protocol_error_to_json(const GError *error);
 GError *protocol_error_from_json(const json_t *reply);
 
