@@ -54,8 +54,11 @@ void dso_cache_sweep(struct dso_cache *cache);
 struct dso *dso_ref(struct dso *dso);
 void dso_unref(struct dso *dso);
 
-/* Reads what unwinding needs, and blocks while it does. Does nothing the second time. */
+/* Reads what walks have found missing so far, and blocks while it does. */
 void dso_load(struct dso *dso);
+
+/* A mapped file that is not ELF holds JIT code. Blocks if the file's headers are not read yet. */
+bool dso_is_elf(struct dso *dso);
 
 enum dso_file_state {
     DSO_FILE_INTACT,

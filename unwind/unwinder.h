@@ -1,7 +1,7 @@
 /*
  * The stack walk: registers, memory and mappings in, frames and a verdict out.
  *
- * An unwinder belongs to one thread. It never reads a file that is not loaded, and on a cache hit
+ * An unwinder belongs to one thread. It never waits for a file, and on a cache hit
  * it takes no lock, allocates nothing and makes no system call.
  */
 #pragma once
@@ -81,6 +81,10 @@ enum verdict {
     VERDICT_UNMAPPED,
     VERDICT_NO_FILE,
     VERDICT_NO_RULE,
+    VERDICT_BAD_FRAME,
+    VERDICT_NO_REGISTER,
+    VERDICT_JIT,
+    VERDICT_SKEWED,
     VERDICT_UNSUPPORTED_ARCH,
     VERDICT_COUNT,
 };
@@ -94,7 +98,10 @@ struct unwind_result {
     size_t count;
     enum verdict verdict;
     bool has_jit;
-    /* If set, the rest means nothing: walk again after dso_load(). Not a new reference. */
+    /*
+     * If set, the rest means nothing: walk again after dso_load(). Each round gets at least one
+     * frame further, and the same DSO may be named again. Not a new reference.
+     */
     struct dso *needs_load;
 };
 
