@@ -1,5 +1,6 @@
 #include "daemon/service/labels.h"
 
+#include <pthread.h>
 #include <string.h>
 #include <sys/stat.h>
 
@@ -25,7 +26,7 @@ struct kubelet_folder {
     struct timespec changed;
 };
 
-static GMutex lock; /* of everything below */
+static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER; /* of everything below */
 static char *log_dir;
 static GHashTable *names; /* container ID or pod UID to struct pod_names */
 
@@ -208,9 +209,9 @@ char *labels_cgroup_path(const char *proc_cgroup)
         *strrchr(best, ' ') = '\0';
 
     struct cgroup_parts parts = split_cgroup(best);
-    g_mutex_lock(&lock);
+    pthread_mutex_lock(&lock);
     find_names(&parts);
-    g_mutex_unlock(&lock);
+    pthread_mutex_unlock(&lock);
     return g_strdup(best);
 }
 
@@ -223,22 +224,22 @@ void labels_fill(const char *cgroup, struct profile *profile, struct profile_tas
     task->labels[LABEL_UNIT] = profile_add_string(profile, parts.unit);
     task->labels[LABEL_CONTAINER] = profile_add_string(profile, parts.container);
 
-    g_mutex_lock(&lock);
+    pthread_mutex_lock(&lock);
     const struct pod_names *found = find_names(&parts);
     if (found) {
         task->labels[LABEL_NAMESPACE] = profile_add_string(profile, found->namespace);
         task->labels[LABEL_POD] = profile_add_string(profile, found->pod);
         task->labels[LABEL_CONTAINER_NAME] = profile_add_string(profile, found->container);
     }
-    g_mutex_unlock(&lock);
+    pthread_mutex_unlock(&lock);
 }
 
 void labels_set_kubelet_log_dir(const char *directory)
 {
-    g_mutex_lock(&lock);
+    pthread_mutex_lock(&lock);
     g_free(log_dir);
     log_dir = g_strdup(directory);
     for (size_t i = 0; i < G_N_ELEMENTS(folders); i++)
         folders[i].changed = (struct timespec){0};
-    g_mutex_unlock(&lock);
+    pthread_mutex_unlock(&lock);
 }
