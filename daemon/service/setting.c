@@ -15,17 +15,27 @@ bool setting_fail(GError **error, const char *format, ...)
     return false;
 }
 
+static bool starts_comment(const char *text)
+{
+    return *text == '#' || *text == ';';
+}
+
+/* A backslash stays as it is, since the names of systemd's cgroups are full of them. */
 char *setting_unquote(const char *text, GError **error)
 {
-    g_autoptr(GError) failure = NULL;
-    g_auto(GStrv) words = NULL;
-    /* The word in front makes an empty value, or a comment alone, parse too. */
-    g_autofree char *line = g_strconcat("x ", text, "\n", NULL);
-    if (!g_shell_parse_argv(g_strdelimit(line, "\t", ' '), NULL, &words, &failure)) {
-        setting_fail(error, "a quote is not closed");
-        return NULL;
+    const char *start = text + strspn(text, " \t");
+    if (*start != '"' && *start != '\'') {
+        const char *end = start;
+        while (*end && !(starts_comment(end) && end > text && g_ascii_isspace(end[-1])))
+            end++;
+        return g_strchomp(g_strndup(start, end - start));
     }
-    return g_strjoinv(" ", words + 1);
+    const char *end = strchr(start + 1, *start);
+    const char *rest = end ? end + 1 + strspn(end + 1, " \t") : NULL;
+    if (rest && (!*rest || starts_comment(rest)))
+        return g_strndup(start + 1, end - start - 1);
+    setting_fail(error, "%s", end ? "text follows the closing quote" : "a quote is not closed");
+    return NULL;
 }
 
 static bool parse_text(const struct setting *setting, const char *text, char **out, GError **error)

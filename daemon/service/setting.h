@@ -29,7 +29,7 @@ struct setting {
     const char *argument, *help;
 };
 
-/* Removes shell quotes and a trailing comment. */
+/* Removes surrounding quotes and a trailing comment. */
 char *setting_unquote(const char *text, GError **error);
 bool setting_parse(const struct setting *setting, const char *text, void *object, GError **error);
 void setting_clear(const struct setting *setting, void *object);
