@@ -16,12 +16,23 @@ enum profile_kind {
     PROFILE_WALL,    /* counts microseconds */
 };
 
+/* The period of every window that counts microseconds. */
+#define PROFILE_MICROSECOND_NS 1000
+
+/* "cpu", "off-cpu" or "wall". */
+const char *profile_kind_name(enum profile_kind kind);
+bool profile_kind_parse(const char *name, enum profile_kind *kind, GError **error);
+
+/* Saved profiles hold these numbers. */
 enum frame_kind {
     FRAME_USER,
     FRAME_KERNEL,
     FRAME_INLINED, /* follows the frame that it is inlined in, and has the same address */
     FRAME_JIT,
     FRAME_STATE, /* not code: the leaf that says what a thread waited for */
+    /* Only in folded trees (profile_fold.h): */
+    FRAME_PROCESS,
+    FRAME_INCOMPLETE,
 };
 
 struct profile_object {
@@ -35,6 +46,11 @@ struct profile_frame {
     enum frame_kind kind;
 };
 
+struct profile_node {
+    uint32_t caller; /* always less than the node's own id */
+    uint32_t frame;
+};
+
 enum profile_label {
     LABEL_COMM,
     LABEL_THREAD,
@@ -46,6 +62,9 @@ enum profile_label {
     LABEL_CONTAINER_NAME,
     LABEL_COUNT,
 };
+
+/* The label's key in JSON and pprof: "comm", "container_name". */
+const char *profile_label_name(enum profile_label label);
 
 struct profile_task {
     uint32_t pid;
@@ -66,17 +85,36 @@ struct profile_window {
     uint64_t missed_system_ns; /* time in the kernel that a user-only profile did not see */
 };
 
+/* What one of the window's counts is worth in units of `period_ns`. */
+static inline double profile_window_weight(const struct profile_window *window, uint64_t period_ns)
+{
+    return window->period_ns && period_ns ? (double)window->period_ns / (double)period_ns : 1;
+}
+
+/* The largest count that is read from outside, so that sums stay finite. */
+#define PROFILE_MAX_COUNT 0x1p64
+
+struct profile_entry {
+    uint32_t stack;
+    double count;
+};
+
 /* What was sampled. */
 struct profile_info {
     enum profile_kind kind;
     uint32_t host, target, event;
     bool user_only;
+    bool counts_events; /* the event is no clock: counts are occurrences, and periods are 0 */
 };
 
-struct profile;
+/* "samples", "events" or "microseconds". */
+const char *profile_count_unit(const struct profile_info *info);
+
+typedef struct profile Profile; /* for g_autoptr(Profile) */
 
 struct profile *profile_new(void);
 void profile_free(struct profile *profile);
+G_DEFINE_AUTOPTR_CLEANUP_FUNC(Profile, profile_free)
 
 struct profile_info *profile_info(struct profile *profile);
 
@@ -93,3 +131,34 @@ uint32_t profile_add_stack(struct profile *profile, const struct profile_stack *
 /* Starts a window. Counts go to the last one started. */
 void profile_add_window(struct profile *profile, const struct profile_window *window);
 void profile_count(struct profile *profile, uint32_t stack, double count);
+
+/* The last window started, to complete its fields. */
+struct profile_window *profile_last_window(struct profile *profile);
+
+/* Reading. Strings last as long as the profile; other pointers, until something is added. */
+
+/* Ids run from 0 to one less than these. Windows are numbered from 0, and there may be none. */
+struct profile_sizes {
+    uint32_t strings, objects, frames, nodes, tasks, stacks, windows;
+};
+
+struct profile_sizes profile_sizes(const struct profile *profile);
+
+const struct profile_info *profile_get_info(const struct profile *profile);
+const char *profile_get_string(const struct profile *profile, uint32_t id);
+const struct profile_object *profile_get_object(const struct profile *profile, uint32_t id);
+const struct profile_frame *profile_get_frame(const struct profile *profile, uint32_t id);
+const struct profile_node *profile_get_node(const struct profile *profile, uint32_t id);
+const struct profile_task *profile_get_task(const struct profile *profile, uint32_t id);
+const struct profile_stack *profile_get_stack(const struct profile *profile, uint32_t id);
+const struct profile_window *profile_get_window(const struct profile *profile, uint32_t index);
+
+/* A window's counts, each stack at most once. */
+const struct profile_entry *profile_get_entries(const struct profile *profile, uint32_t window,
+                                                size_t *count);
+
+/*
+ * Joins neighbouring windows until at most `limit` are left, weighting by period, so that a long
+ * recording's memory stays bounded.
+ */
+void profile_limit_windows(struct profile *profile, uint32_t limit);

@@ -1,0 +1,28 @@
+/*
+ * A set of fixed-size records, numbered in order of arrival. It costs the records themselves plus
+ * about 8 bytes each, a fifth of a GHashTable of allocated keys. Record 0 is all zeroes.
+ */
+#pragma once
+
+#include <stddef.h>
+#include <stdint.h>
+
+struct intern {
+    uint8_t *records;
+    uint32_t *slots; /* ids, by open addressing; 0 is a free slot */
+    size_t record_size;
+    uint32_t count;
+    uint32_t slot_mask;
+};
+
+/* `record_size` is a multiple of 4. Records compare as bytes, so any padding must be zero. */
+void intern_init(struct intern *table, size_t record_size);
+void intern_clear(struct intern *table);
+
+uint32_t intern_add(struct intern *table, const void *record);
+
+/* Valid until the next record is added. */
+static inline const void *intern_get(const struct intern *table, uint32_t id)
+{
+    return table->records + (size_t)id * table->record_size;
+}

@@ -1,0 +1,172 @@
+#include "proto/profile_fold.h"
+
+#include <string.h>
+
+#include "proto/text.h"
+
+#define LEFT_OUT UINT32_MAX
+
+/* Where a node of the source went when it was last folded, which was below `base`. */
+struct placement {
+    uint32_t base, node;
+};
+
+struct folder {
+    struct profile *tree;
+    const struct profile *source;
+    struct fold_options options;
+    uint32_t *frames;         /* by source frame */
+    uint32_t *processes;      /* by source task */
+    struct placement *placed; /* by source node */
+    GArray *origins;          /* by tree node */
+    GArray *path;
+};
+
+struct folder *folder_new(struct profile *tree, const struct profile *source,
+                          const struct fold_options *options)
+{
+    struct profile_sizes sizes = profile_sizes(source);
+    struct folder *folder = g_new(struct folder, 1);
+    *folder = (struct folder){
+        .tree = tree,
+        .source = source,
+        .options = *options,
+        .frames = g_new0(uint32_t, sizes.frames),
+        .processes = g_new0(uint32_t, sizes.tasks),
+        .placed = g_new0(struct placement, sizes.nodes),
+        .origins = g_array_new(false, true, sizeof(uint32_t)),
+        .path = g_array_new(false, false, sizeof(uint32_t)),
+    };
+    return folder;
+}
+
+void folder_free(struct folder *folder)
+{
+    g_free(folder->frames);
+    g_free(folder->processes);
+    g_free(folder->placed);
+    g_array_unref(folder->origins);
+    g_array_unref(folder->path);
+    g_free(folder);
+}
+
+static uint32_t add_frame(struct folder *folder, const char *text, enum frame_kind kind)
+{
+    g_autofree char *name = g_strstrip(g_strdelimit(text_printable(text), ";", ':'));
+    if (folder->options.rewrite && !folder->options.rewrite(name, &kind))
+        return LEFT_OUT;
+    struct profile_frame frame = {
+        .name = profile_add_string(folder->tree, *name ? name : "[unknown]"),
+        .kind = kind,
+    };
+    return profile_add_frame(folder->tree, &frame);
+}
+
+static uint32_t add_process(struct folder *folder, uint32_t task)
+{
+    if (!folder->processes[task]) {
+        const uint32_t *labels = profile_get_task(folder->source, task)->labels;
+        const char *comm = profile_get_string(folder->source, labels[LABEL_COMM]);
+        const char *thread = profile_get_string(folder->source, labels[LABEL_THREAD]);
+        g_autofree char *name = folder->options.threads && *thread
+                                    ? g_strconcat(comm, "/", thread, NULL)
+                                    : g_strdup(comm);
+        folder->processes[task] =
+            profile_add_node(folder->tree, 0, add_frame(folder, name, FRAME_PROCESS));
+    }
+    return folder->processes[task];
+}
+
+static uint32_t add_callee(struct folder *folder, uint32_t caller, uint32_t source_frame)
+{
+    if (!folder->frames[source_frame]) {
+        const struct profile_frame *frame = profile_get_frame(folder->source, source_frame);
+        folder->frames[source_frame] =
+            add_frame(folder, profile_get_string(folder->source, frame->name), frame->kind);
+    }
+    if (folder->frames[source_frame] == LEFT_OUT)
+        return caller;
+
+    uint32_t node = profile_add_node(folder->tree, caller, folder->frames[source_frame]);
+    if (node >= folder->origins->len)
+        g_array_set_size(folder->origins, node + node / 8 + 1);
+    uint32_t *origin = &g_array_index(folder->origins, uint32_t, node);
+    if (!*origin)
+        *origin = source_frame;
+    return node;
+}
+
+uint32_t folder_add(struct folder *folder, uint32_t stack)
+{
+    const struct profile_stack *found = profile_get_stack(folder->source, stack);
+    uint32_t base = add_process(folder, found->task);
+    if (found->incomplete) {
+        g_autofree char *mark = g_strconcat(
+            "[incomplete:", profile_get_string(folder->source, found->incomplete), "]", NULL);
+        base = profile_add_node(folder->tree, base, add_frame(folder, mark, FRAME_INCOMPLETE));
+    }
+
+    g_array_set_size(folder->path, 0);
+    uint32_t id = found->node;
+    for (; id && folder->placed[id].base != base; id = profile_get_node(folder->source, id)->caller)
+        g_array_append_val(folder->path, id);
+
+    uint32_t node = id ? folder->placed[id].node : base;
+    for (guint i = folder->path->len; i-- > 0;) {
+        id = g_array_index(folder->path, uint32_t, i);
+        node = add_callee(folder, node, profile_get_node(folder->source, id)->frame);
+        folder->placed[id] = (struct placement){base, node};
+    }
+    return node;
+}
+
+uint32_t folder_origin(const struct folder *folder, uint32_t node)
+{
+    return node < folder->origins->len ? g_array_index(folder->origins, uint32_t, node) : 0;
+}
+
+const char *folded_suffix(enum frame_kind kind)
+{
+    switch (kind) {
+    case FRAME_KERNEL:
+        return "_[k]";
+    case FRAME_INLINED:
+        return "_[i]";
+    case FRAME_JIT:
+        return "_[j]";
+    default:
+        return "";
+    }
+}
+
+/* Copies `text` so that it ends at `end`, if that is not NULL. Returns its length. */
+static size_t put_before(char *end, size_t offset, const char *text)
+{
+    size_t length = strlen(text);
+    if (end)
+        memcpy(end - offset - length, text, length); // NOLINT(bugprone-not-null-terminated-result)
+    return length;
+}
+
+/* The tree leads from leaf to root, so the text is written backwards. Returns its length. */
+static size_t put_stack_before(char *end, const struct profile *tree, uint32_t leaf)
+{
+    size_t length = 0;
+    for (uint32_t id = leaf; id;) {
+        const struct profile_node *node = profile_get_node(tree, id);
+        const struct profile_frame *frame = profile_get_frame(tree, node->frame);
+        if (frame->kind != FRAME_USER)
+            length += put_before(end, length, folded_suffix(frame->kind));
+        length += put_before(end, length, profile_get_string(tree, frame->name));
+        id = node->caller;
+        if (id)
+            length += put_before(end, length, ";");
+    }
+    return length;
+}
+
+void folded_append_stack(GString *text, const struct profile *tree, uint32_t leaf)
+{
+    g_string_set_size(text, text->len + put_stack_before(NULL, tree, leaf));
+    put_stack_before(text->str + text->len, tree, leaf);
+}
