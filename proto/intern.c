@@ -4,7 +4,7 @@
 #include <stdbool.h>
 #include <string.h>
 
-#define INITIAL_SLOTS 64
+#define INITIAL_SIZE 64
 
 static uint32_t word_at(const void *record, size_t offset)
 {
@@ -32,36 +32,49 @@ static bool same_record(const void *a, const void *b, size_t size)
     return true;
 }
 
-static uint32_t capacity(const struct intern *table)
+static void double_slots(struct intern *table)
 {
-    return (table->slot_mask + 1) / 4 * 3;
-}
-
-static void resize(struct intern *table, uint32_t slots)
-{
-    table->slot_mask = slots - 1;
-    table->records = g_realloc_n(table->records, capacity(table), table->record_size);
-    g_free(table->slots);
-    table->slots = g_new0(uint32_t, slots);
-    for (uint32_t id = 1; id < table->count; id++) {
-        uint32_t slot = hash_record(intern_get(table, id), table->record_size);
+    g_autofree uint32_t *old = table->slots;
+    size_t old_count = (size_t)table->slot_mask + 1;
+    table->slots = g_new0(uint32_t, old_count * 2);
+    table->slot_mask = table->slot_mask * 2 + 1;
+    for (size_t i = 0; i < old_count; i++) {
+        if (!old[i])
+            continue;
+        uint32_t slot = hash_record(intern_get(table, old[i]), table->record_size);
         while (table->slots[slot & table->slot_mask])
             slot++;
-        table->slots[slot & table->slot_mask] = id;
+        table->slots[slot & table->slot_mask] = old[i];
     }
 }
 
 void intern_init(struct intern *table, size_t record_size)
 {
-    *table = (struct intern){.record_size = record_size, .count = 1};
-    resize(table, INITIAL_SLOTS);
-    memset(table->records, 0, record_size);
+    *table = (struct intern){
+        .records = g_malloc0_n(INITIAL_SIZE, record_size),
+        .slots = g_new0(uint32_t, INITIAL_SIZE),
+        .record_size = record_size,
+        .count = 1,
+        .capacity = INITIAL_SIZE,
+        .slot_mask = INITIAL_SIZE - 1,
+    };
 }
 
 void intern_clear(struct intern *table)
 {
     g_free(table->records);
     g_free(table->slots);
+}
+
+uint32_t intern_append(struct intern *table, const void *record)
+{
+    if (table->count == table->capacity) {
+        g_assert(table->capacity <= UINT32_MAX / 2);
+        table->capacity *= 2;
+        table->records = g_realloc_n(table->records, table->capacity, table->record_size);
+    }
+    memcpy(table->records + (size_t)table->count * table->record_size, record, table->record_size);
+    return table->count++;
 }
 
 uint32_t intern_add(struct intern *table, const void *record)
@@ -75,10 +88,9 @@ uint32_t intern_add(struct intern *table, const void *record)
         if (same_record(record, intern_get(table, id), size))
             return id;
 
-    uint32_t id = table->count++;
-    memcpy(table->records + (size_t)id * size, record, size);
+    uint32_t id = intern_append(table, record);
     table->slots[slot & table->slot_mask] = id;
-    if (table->count == capacity(table))
-        resize(table, (table->slot_mask + 1) * 2);
+    if (++table->slots_used > table->slot_mask / 2)
+        double_slots(table);
     return id;
 }

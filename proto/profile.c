@@ -145,7 +145,14 @@ uint32_t profile_add_node(struct profile *profile, uint32_t caller_node, uint32_
         struct profile_frame unknown = {.name = profile_add_string(profile, "[unknown]")};
         frame = profile_add_frame(profile, &unknown);
     }
-    return intern_add(&profile->nodes, &(struct profile_node){caller_node, frame});
+    /* Most nodes are added right after their caller. Those are found there, and need no hashing. */
+    struct profile_node node = {caller_node, frame};
+    if (caller_node + 1 == profile->nodes.count)
+        return intern_append(&profile->nodes, &node);
+    const struct profile_node *next = intern_get(&profile->nodes, caller_node + 1);
+    if (next->caller == caller_node && next->frame == frame)
+        return caller_node + 1;
+    return intern_add(&profile->nodes, &node);
 }
 
 uint32_t profile_add_task(struct profile *profile, const struct profile_task *task)

@@ -1,0 +1,6 @@
+/* The commands. Each is defined beside its code, and listed in main.c. */
+#pragma once
+
+#include "profctl/cli.h"
+
+extern const struct command export_command;
