@@ -52,10 +52,11 @@ enum rule_source {
 };
 
 enum rule_flag {
-    RULE_CHECKED = 1 << 0,     /* the step counts only if it lands just after a call */
-    RULE_PLANTED = 1 << 1,     /* a return address here was put on the stack without a call */
-    RULE_NEW_STACK = 1 << 2,   /* the caller's sp may be anywhere */
-    RULE_INTERRUPTED = 1 << 3, /* the caller was made to call this; its pc is exact */
+    RULE_CHECKED = 1 << 0,      /* the step counts only if it lands just after a call */
+    RULE_PLANTED = 1 << 1,      /* a return address here was put on the stack without a call */
+    RULE_NEW_STACK = 1 << 2,    /* the caller's sp may be anywhere */
+    RULE_OR_ROOT = 1 << 3,      /* a new thread is here too, with no return address */
+    RULE_CALLS_SWITCH = 1 << 4, /* the callee may have a RULE_SWITCH, which looks for this */
 };
 
 struct rule {
@@ -64,6 +65,7 @@ struct rule {
     uint8_t flags;    /* enum rule_flag */
     uint8_t shape;    /* the walk's own: see rule_finish() */
     uint32_t changed; /* likewise: bit n is set unless registers[n] is LOCATION_SAME */
+    int32_t lowest;   /* likewise: the least offset from the CFA at which anything is saved */
 
     /* CFA = `cfa`, with cfa_scale * cfa_index added to its base, plus cfa_addend. */
     struct location cfa;

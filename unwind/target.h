@@ -15,3 +15,8 @@ const struct memory_region *target_region(const struct unwind_input *input, uint
 
 /* The executable mapping that held `address` when the sample was taken, or NULL. */
 const struct mapping *target_mapping(const struct unwind_input *input, uint64_t address);
+
+static inline bool mapping_holds_at(const struct mapping *mapping, uint64_t time_ns)
+{
+    return mapping->from_ns <= time_ns && time_ns < mapping->until_ns;
+}

@@ -1,0 +1,106 @@
+/*
+ * JIT code is walked by frame pointers. In a prologue, an epilogue or a stub, rbp is still or again
+ * the caller's, and following it would skip that caller unnoticed. The code around pc shows these
+ * cases; without it they can only be suspected, and the walk stops.
+ */
+#include <glib.h>
+
+#include "unwind/arch/x86_64/machine.h"
+#include "unwind/arch/x86_64/x86_64.h"
+#include "unwind/target.h"
+
+#define MAX_INSTRUCTIONS 16
+#define MAX_FRAME_BYTES (1 << 20)
+
+static bool holds_code_address(const struct unwind_input *input, uint64_t slot)
+{
+    uint64_t value;
+    return target_read_word(input, slot, 8, &value) && target_mapping(input, value);
+}
+
+/* Whether `slot` is where a callee of the frame pointer's owner has pushed it. */
+static bool holds_frame_record(const struct jit_frame *frame, uint64_t slot)
+{
+    uint64_t value;
+    return target_read_word(frame->input, slot, 8, &value) && value == frame->fp &&
+           holds_code_address(frame->input, slot + 8);
+}
+
+static bool record_rule(unsigned base, int32_t cfa_offset, struct rule *rule)
+{
+    *rule = RULE_INIT(RULE_CALL, SOURCE_FRAME_POINTER);
+    rule->cfa = location_value(base, cfa_offset);
+    rule->pc = location_memory(BASE_CFA, -8);
+    if (cfa_offset > 8)
+        rule->registers[RBP] = location_memory(BASE_CFA, -16);
+    return true;
+}
+
+static bool frame_pointer_rule(const struct jit_frame *frame, struct rule *rule)
+{
+    if (!frame->fp_known || frame->fp % 8 || frame->fp - frame->sp > MAX_FRAME_BYTES)
+        return false;
+    record_rule(RBP, 16, rule);
+    for (unsigned i = 0; i < X86_REGISTERS; i++)
+        if (i != RSP && i != RBP)
+            rule->registers[i] = location_unknown();
+    return true;
+}
+
+struct run {
+    struct machine machine;
+    struct instruction last; /* not executed */
+    bool uses_frame;
+};
+
+/* Executes straight ahead from pc, up to a call or as far as there is code. */
+static void run_ahead(const struct memory_region *code, uint64_t address, struct run *run)
+{
+    for (unsigned i = 0; i < MAX_INSTRUCTIONS && address - code->start < code->size; i++) {
+        size_t offset = address - code->start;
+        run->last = instruction_decode(code->bytes + offset, code->size - offset);
+        run->uses_frame |= run->last.uses_frame;
+        if (instruction_is_call(&run->last) || run->last.operation > OP_JUMP)
+            return;
+        machine_execute(&run->machine, &run->last);
+        address = run->last.operation == OP_JUMP ? instruction_target(&run->last, address)
+                                                 : address + run->last.length;
+    }
+}
+
+static bool rule_from_code(const struct jit_frame *frame, const struct memory_region *code,
+                           struct rule *rule)
+{
+    struct origins origins;
+    struct run run = {0};
+    machine_init(&run.machine, &origins);
+    run_ahead(code, frame->site.address, &run);
+
+    struct value fp = run.machine.registers[RBP];
+    if (run.last.operation != OP_RETURN && fp.origin == RSP) {
+        /* A prologue: leave the frame that it makes. */
+        machine_execute(&run.machine,
+                        &(struct instruction){.operation = OP_LEAVE, .reg = RBP, .base = RBP});
+        return machine_rule_at_start(&run.machine, rule);
+    }
+    if (run.last.operation == OP_RETURN)
+        return machine_rule_at_start(&run.machine, rule);
+    /* A stub that only dispatches has no frame. */
+    if (run.last.operation >= OP_JUMP_INDIRECT && run.last.operation <= OP_JUMP_IMPORT &&
+        !run.uses_frame && value_equal(fp, initial_value(RBP)) &&
+        holds_code_address(frame->input, frame->sp))
+        return record_rule(RSP, 8, rule);
+    return frame_pointer_rule(frame, rule);
+}
+
+bool x86_jit_rule(const struct jit_frame *frame, struct rule *rule)
+{
+    if (frame->site.is_return)
+        return frame_pointer_rule(frame, rule);
+    const struct memory_region *code = target_region(frame->input, frame->site.address);
+    if (code)
+        return rule_from_code(frame, code, rule);
+    if (frame->fp_known && holds_frame_record(frame, frame->sp))
+        return record_rule(RSP, 16, rule);
+    return !holds_code_address(frame->input, frame->sp) && frame_pointer_rule(frame, rule);
+}

@@ -1,0 +1,200 @@
+#include "unwind/dso.h"
+
+#include <elfutils/libdwelf.h>
+#include <string.h>
+#include <unistd.h>
+
+#include "unwind/cfi/index.h"
+#include "unwind/dso_private.h"
+
+#define MAX_BUILD_ID_BYTES 64
+
+struct dso *dso_new(int fd, const struct stat *status, const char *path, struct dso_origin origin)
+{
+    struct dso *dso = g_new0(struct dso, 1);
+    dso->fd = fd;
+    dso->status = *status;
+    dso->path = g_strdup(path);
+    dso->origin = origin;
+    pthread_mutex_init(&dso->header_lock, NULL);
+    pthread_mutex_init(&dso->lock, NULL);
+    pthread_mutex_init(&dso->names_lock, NULL);
+    return dso;
+}
+
+void dso_free(struct dso *dso)
+{
+    struct binary *binary = dso_unload(dso);
+    if (binary)
+        binary_free(binary);
+    if (dso->origin.release)
+        dso->origin.release(dso->origin.context);
+    close(dso->fd);
+    pthread_mutex_destroy(&dso->header_lock);
+    pthread_mutex_destroy(&dso->lock);
+    pthread_mutex_destroy(&dso->names_lock);
+    g_bytes_unref(dso->image);
+    g_free(dso->build_id);
+    g_free(dso->path);
+    g_free(dso);
+}
+
+struct binary *dso_unload(struct dso *dso)
+{
+    if (!pthread_mutex_trylock(&dso->names_lock)) {
+        if (dso->names.state)
+            dso->names.free(dso->names.state);
+        dso->names = (struct dso_names){0};
+        dso_unlock_names(dso);
+    }
+    if (pthread_mutex_trylock(&dso->lock))
+        return NULL;
+    struct binary *binary = atomic_exchange(&dso->binary, NULL);
+    pthread_mutex_unlock(&dso->lock);
+    return binary;
+}
+
+struct dso *dso_ref(struct dso *dso)
+{
+    dso->references++;
+    return dso;
+}
+
+void dso_unref(struct dso *dso)
+{
+    if (dso)
+        dso->references--;
+}
+
+const char *dso_path(const struct dso *dso)
+{
+    return dso->path;
+}
+
+int dso_fd(const struct dso *dso)
+{
+    return dso->fd;
+}
+
+const struct dso_origin *dso_origin(const struct dso *dso)
+{
+    return &dso->origin;
+}
+
+enum dso_file_state dso_check_file(struct dso *dso)
+{
+    if (dso->image)
+        return DSO_FILE_INTACT;
+    /* Renaming, linking and unlinking move the change time too, and leave the contents alone. */
+    struct stat now;
+    if (fstat(dso->fd, &now) || now.st_size != dso->status.st_size ||
+        now.st_mtim.tv_sec != dso->status.st_mtim.tv_sec ||
+        now.st_mtim.tv_nsec != dso->status.st_mtim.tv_nsec)
+        return DSO_FILE_REWRITTEN;
+    return now.st_nlink ? DSO_FILE_INTACT : DSO_FILE_DELETED;
+}
+
+Elf *dso_open_elf(struct dso *dso)
+{
+    if (dso_check_file(dso) == DSO_FILE_REWRITTEN)
+        return NULL;
+    Elf *elf = elf_begin(dso->fd, ELF_C_READ, NULL);
+    if (elf_kind(elf) == ELF_K_ELF)
+        return elf;
+    elf_end(elf);
+    return NULL;
+}
+
+static char *read_build_id(struct dso *dso)
+{
+    Elf *elf = dso_open_elf(dso);
+    const void *bytes;
+    ssize_t size = elf ? dwelf_elf_gnu_build_id(elf, &bytes) : 0;
+    GString *text = size > 0 && size <= MAX_BUILD_ID_BYTES ? g_string_new(NULL) : NULL;
+    for (ssize_t i = 0; text && i < size; i++)
+        g_string_append_printf(text, "%02x", ((const uint8_t *)bytes)[i]);
+    elf_end(elf);
+    return text ? g_string_free(text, FALSE) : NULL;
+}
+
+static void read_header(struct dso *dso)
+{
+    pthread_mutex_lock(&dso->header_lock);
+    if (!dso->header_read) {
+        /* A file that has been truncated is a library that cannot be read, not JIT code. */
+        char magic[SELFMAG];
+        dso->is_elf =
+            pread(dso->fd, magic, SELFMAG, 0) != SELFMAG || !memcmp(magic, ELFMAG, SELFMAG);
+        dso->build_id = read_build_id(dso);
+        dso->header_read = true;
+    }
+    pthread_mutex_unlock(&dso->header_lock);
+}
+
+bool dso_is_elf(struct dso *dso)
+{
+    read_header(dso);
+    return dso->is_elf;
+}
+
+const char *dso_build_id(struct dso *dso)
+{
+    read_header(dso);
+    return dso->build_id;
+}
+
+struct dso_names *dso_lock_names(struct dso *dso)
+{
+    pthread_mutex_lock(&dso->names_lock);
+    return &dso->names;
+}
+
+void dso_unlock_names(struct dso *dso)
+{
+    dso->names_bytes = dso->names.bytes;
+    pthread_mutex_unlock(&dso->names_lock);
+}
+
+struct binary *dso_lock_binary(struct dso *dso)
+{
+    pthread_mutex_lock(&dso->lock);
+    dso->holder_may_block = true;
+    if (!dso->binary)
+        dso->binary = binary_new(dso);
+    return dso->binary;
+}
+
+void dso_unlock_binary(struct dso *dso)
+{
+    binary_count_bytes(dso->binary);
+    dso->holder_may_block = false;
+    pthread_mutex_unlock(&dso->lock);
+}
+
+void dso_load(struct dso *dso)
+{
+    struct binary *binary = dso_lock_binary(dso);
+    if (binary->arch) {
+        binary_part(binary, &eh_frame_part);
+        binary_answer_wanted(binary);
+    }
+    dso_unlock_binary(dso);
+}
+
+static bool find_function_start(struct binary *binary, uint64_t address, uint64_t *start)
+{
+    struct extent function;
+    if (cfi_function_at(binary, address, &function)) {
+        *start = function.start;
+        return true;
+    }
+    return binary->arch->function_start && binary->arch->function_start(binary, address, start);
+}
+
+bool dso_function_start(struct dso *dso, uint64_t address, uint64_t *start)
+{
+    struct binary *binary = dso_lock_binary(dso);
+    bool found = binary->arch && find_function_start(binary, address, start);
+    dso_unlock_binary(dso);
+    return found;
+}
