@@ -10,6 +10,7 @@
 
 #include "unwind/dso.h"
 
+/* A function's file and line are those of the address, or of the call that was inlined. */
 struct source_name {
     const char *function; /* "libfoo.so+0x1a2b0", with the function's start, if it has no name */
     const char *file;     /* or NULL */
@@ -24,7 +25,8 @@ typedef void names_fn(size_t index, const struct source_name *names, size_t dept
 
 struct dso_namer_options {
     const char *debuginfod_urls; /* or NULL */
-    uint64_t child_memory_bytes; /* cap on the process that reads debug information */
+    uint32_t download_wait_ms;   /* how long naming waits for a download before it goes on */
+    uint64_t child_memory_bytes; /* cap on the process that reads debug information; 0: default */
 };
 
 struct dso_namer_stats {
@@ -45,6 +47,8 @@ void dso_namer_name(struct dso_namer *namer, struct dso *dso, const uint64_t *ad
 /* The program runs itself with this first argument to read debug information in a child. */
 #define DEBUG_READER_ARGUMENT "--read-debug-info"
 int debug_reader_main(int argc, char **argv);
+
+#define UNKNOWN_KERNEL_NAME "[kernel]"
 
 /* Opens /proc/kallsyms or a copy of it. Returns a descriptor or a negative errno. */
 typedef int kallsyms_open_fn(void *context);

@@ -1,0 +1,165 @@
+/* The child's entry: confines itself, answers one query on its standard output, and exits. */
+#include <errno.h>
+#include <fcntl.h>
+#include <lzma.h>
+#include <seccomp.h>
+#include <signal.h>
+#include <stdio.h>
+#include <string.h>
+#include <sys/mman.h>
+#include <sys/prctl.h>
+#include <sys/resource.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include "unwind/symbols/debug_query.h"
+#include "unwind/symbols/demangle.h"
+#include "unwind/symbols/download.h"
+#include "unwind/symbols/reader/dwarf_names.h"
+#include "unwind/symbols/symbol_table.h"
+
+#define MAX_CPU_SECONDS 60
+#define MAX_SECONDS 300
+#define MAX_MINI_DEBUG_INFO_SIZE (128 << 20)
+
+#if defined(__SANITIZE_ADDRESS__) || defined(__SANITIZE_THREAD__)
+#define HAS_SHADOW_MEMORY true
+#else
+#define HAS_SHADOW_MEMORY false
+#endif
+
+static void limit(int resource, uint64_t value)
+{
+    setrlimit(resource, &(struct rlimit){.rlim_cur = value, .rlim_max = value});
+}
+
+/* What is left is memory and the descriptors that are open, even for a child of root. */
+static void confine(uint64_t memory_bytes)
+{
+    static const int allowed[] = {
+        SCMP_SYS(read),         SCMP_SYS(pread64),      SCMP_SYS(write),
+        SCMP_SYS(fstat),        SCMP_SYS(fstat64),      SCMP_SYS(newfstatat),
+        SCMP_SYS(statx),        SCMP_SYS(fcntl),        SCMP_SYS(fcntl64),
+        SCMP_SYS(mmap),         SCMP_SYS(mmap2),        SCMP_SYS(munmap),
+        SCMP_SYS(mremap),       SCMP_SYS(mprotect),     SCMP_SYS(madvise),
+        SCMP_SYS(brk),          SCMP_SYS(futex),        SCMP_SYS(memfd_create),
+        SCMP_SYS(rt_sigaction), SCMP_SYS(rt_sigreturn), SCMP_SYS(rt_sigprocmask),
+        SCMP_SYS(sigaltstack),  SCMP_SYS(exit_group),
+    };
+
+    /* Unlike RLIMIT_AS, this leaves out mapped files and sections that are not inflated. */
+    if (!HAS_SHADOW_MEMORY)
+        limit(RLIMIT_DATA, memory_bytes);
+    limit(RLIMIT_CPU, MAX_CPU_SECONDS);
+    limit(RLIMIT_CORE, 0);
+    alarm(MAX_SECONDS);
+
+    scmp_filter_ctx filter = seccomp_init(SCMP_ACT_ERRNO(EPERM));
+    for (size_t i = 0; i < G_N_ELEMENTS(allowed); i++)
+        seccomp_rule_add(filter, SCMP_ACT_ALLOW, allowed[i], 0);
+    seccomp_load(filter);
+    seccomp_release(filter);
+}
+
+static void write_string(const char *text)
+{
+    if (text)
+        fwrite(text, 1, strnlen(text, ELF_STRING_MAX - 1), stdout);
+    putchar('\0');
+}
+
+static void write_answer(size_t index, const struct source_name *names, size_t depth, void *context)
+{
+    (void)context;
+    fwrite(&(struct debug_answer){index, depth}, sizeof(struct debug_answer), 1, stdout);
+    for (size_t i = 0; i < depth; i++) {
+        fwrite(&names[i].line, sizeof names[i].line, 1, stdout);
+        write_string(names[i].function);
+        write_string(names[i].file);
+    }
+}
+
+static void write_peak(int status_fd)
+{
+    char status[4096] = "";
+    const char *field =
+        read(status_fd, status, sizeof status - 1) > 0 ? strstr(status, "VmHWM:") : NULL;
+
+    write_answer(field ? strtoul(field + strlen("VmHWM:"), NULL, 10) : 0, NULL, 0, NULL);
+}
+
+/* MiniDebugInfo is an ELF file of the symbols that are not exported, compressed with xz. */
+static int unpack_mini_debug_info(const struct elf_file *file)
+{
+    const GElf_Shdr *section = elf_file_section(file, ".gnu_debugdata");
+    uint8_t input[16384], output[65536];
+    lzma_stream stream = LZMA_STREAM_INIT;
+    lzma_ret state = lzma_stream_decoder(&stream, UINT64_MAX, 0);
+    int fd = memfd_create("mini", MFD_CLOEXEC);
+
+    while (state == LZMA_OK && stream.total_out < MAX_MINI_DEBUG_INFO_SIZE) {
+        if (stream.avail_in == 0) {
+            stream.next_in = input;
+            stream.avail_in = elf_file_read(file, section, stream.total_in, input, sizeof input);
+        }
+        stream.next_out = output;
+        stream.avail_out = sizeof output;
+        state = lzma_code(&stream, LZMA_RUN);
+        if (write(fd, output, sizeof output - stream.avail_out) < 0)
+            break;
+    }
+    lzma_end(&stream);
+    return state == LZMA_STREAM_END ? fd : -1;
+}
+
+static void answer_from_mini_debug_info(const uint64_t *addresses, size_t count)
+{
+    g_autoptr(elf_file) outer = elf_file_open(CHILD_FD_FILE);
+    g_autoptr(elf_file) file = elf_file_open(unpack_mini_debug_info(outer));
+    g_autofree struct symbol_match *matches = g_new0(struct symbol_match, count);
+    g_autoptr(GStringChunk) strings = g_string_chunk_new(ELF_STRING_MAX);
+    g_autoptr(GString) name = g_string_new(NULL);
+
+    symbol_table_search(file, elf_file_section_of_type(file, SHT_SYMTAB), addresses, count, matches,
+                        strings);
+    for (size_t i = 0; i < count; i++) {
+        if (matches[i].name) {
+            demangle(matches[i].name, name);
+            write_answer(i, &(struct source_name){.function = name->str}, 1, NULL);
+        }
+    }
+}
+
+static int answer_query(const char *task, uint64_t memory_bytes)
+{
+    int status_fd = open("/proc/self/status", O_RDONLY | O_CLOEXEC);
+    struct stat status;
+
+    if (fstat(CHILD_FD_ADDRESSES, &status) < 0)
+        return EXIT_FAILURE;
+    size_t count = status.st_size / sizeof(uint64_t);
+    const uint64_t *addresses =
+        mmap(NULL, status.st_size, PROT_READ, MAP_PRIVATE, CHILD_FD_ADDRESSES, 0);
+    if (addresses == MAP_FAILED)
+        return EXIT_FAILURE;
+
+    confine(memory_bytes);
+    if (g_str_equal(task, DEBUG_TASK_MINI))
+        answer_from_mini_debug_info(addresses, count);
+    else
+        dwarf_names_find(CHILD_FD_FILE, CHILD_FD_SUPPLEMENT, addresses, count, write_answer, NULL);
+    write_peak(status_fd);
+    return fflush(stdout) == 0 ? EXIT_SUCCESS : EXIT_FAILURE;
+}
+
+int debug_reader_main(int argc, char **argv)
+{
+    if (argc != 4) {
+        fputs(DEBUG_READER_ARGUMENT " is for profd's own use\n", stderr);
+        return EXIT_FAILURE;
+    }
+    prctl(PR_SET_NAME, "profd-names");
+    if (g_str_equal(argv[2], DEBUG_TASK_DOWNLOAD))
+        _exit(download_main(argv[3]));
+    _exit(answer_query(argv[2], g_ascii_strtoull(argv[3], NULL, 10)));
+}
