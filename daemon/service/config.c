@@ -214,10 +214,12 @@ static bool fill(struct config *config, const struct command_line *line, GError 
     config->memory_limit = (256 + 2 * (uint64_t)sysconf(_SC_NPROCESSORS_CONF)) << 20;
     config->private_fd = line->private_fd;
 
-    if (line->private_fd >= 0)
+    if (line->private_fd >= 0) {
         config->continuous = config->history = false;
-    else
+        g_clear_pointer(&config->state_dir, g_free);
+    } else {
         config->file = line->file ? g_canonicalize_filename(line->file, NULL) : find_file();
+    }
     if (config->file && !apply_file(config, error))
         return false;
     return apply_command_line(config, line, error);

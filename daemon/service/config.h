@@ -33,7 +33,7 @@ struct config {
     char *sysroot, *debug_dir, *debuginfod_urls, *kubelet_log_dir;
 
     bool history;
-    char *state_dir;
+    char *state_dir; /* a private daemon has one only to read a copy of a history */
     int64_t history_max_age_ms;
     uint64_t history_max_bytes;
 

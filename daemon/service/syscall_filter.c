@@ -25,11 +25,12 @@ static const char always[] =
     "eventfd2 timerfd_create timerfd_settime timerfd_settime64 signalfd4 nanosleep clock_nanosleep "
     "clock_nanosleep_time64 clock_gettime clock_gettime64 clock_getres clock_getres_time64 "
     "gettimeofday sched_yield restart_syscall alarm setitimer "
+    "timer_create timer_settime timer_settime64 timer_delete "
     /* sockets that are already open */
     "accept4 recv recvfrom recvmsg send sendto sendmsg shutdown socketpair getsockopt setsockopt "
     "getsockname getpeername "
     /* threads, signals, and the child that reads debug information */
-    "execve vfork wait4 waitid pidfd_open pidfd_send_signal kill tgkill exit exit_group "
+    "execve setpgid vfork wait4 waitid pidfd_open pidfd_send_signal kill tgkill exit exit_group "
     "rt_sigaction rt_sigprocmask rt_sigreturn sigreturn sigaltstack set_robust_list "
     "set_tid_address rseq arch_prctl set_tls cacheflush prctl seccomp setpriority getpriority "
     "sched_getaffinity sched_setaffinity sched_getparam sched_getscheduler sched_getattr "

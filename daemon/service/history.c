@@ -1,0 +1,267 @@
+#include "daemon/service/history.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <stdio.h>
+#include <sys/file.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include "daemon/service/errand.h"
+
+/* With a disk that hangs, later windows are dropped rather than held. */
+#define MAX_WAITING_WINDOWS 32
+
+struct history {
+    int directory_fd;
+    char *directory;
+    struct errand_runner *runner;
+
+    /* The runner's. */
+    struct history_db *db;
+    struct history_writer *writer;
+
+    /* The main loop's. */
+    uint64_t appended, stored, failed;
+    unsigned waiting;
+    int64_t oldest_ms;
+    char *problem;
+};
+
+struct append {
+    struct history *history;
+    struct profile *window;
+    struct history_limits limits;
+    int64_t oldest_ms;
+    GError *error;
+};
+
+struct history_reader {
+    struct history *history;
+    struct history_query *query;
+    history_step_fn *on_step; /* NULL once the reader is only waiting to be freed */
+    void *data;
+    bool busy, caught_up;
+    uint64_t appended; /* the history's count when the step was asked for */
+    GString *lines;
+    GError *error;
+};
+
+struct history *history_new(int directory_fd, const char *directory)
+{
+    struct history *history = g_new0(struct history, 1);
+    history->directory_fd = directory_fd;
+    history->directory = g_strdup(directory);
+    history->runner = errand_runner_new("history");
+    return history;
+}
+
+struct history *history_new_copy(int directory_fd, const char *directory, GError **error)
+{
+    struct history *history = history_new(directory_fd, directory);
+    history->db = history_db_open_copy(directory_fd, directory, error);
+    if (!history->db)
+        g_clear_pointer(&history, history_free);
+    return history;
+}
+
+static void close_file(struct history *history)
+{
+    g_clear_pointer(&history->writer, history_writer_free);
+    g_clear_pointer(&history->db, history_db_close);
+}
+
+void history_free(struct history *history)
+{
+    if (!history)
+        return;
+    errand_runner_free(history->runner);
+    close_file(history);
+    close(history->directory_fd);
+    g_free(history->directory);
+    g_free(history->problem);
+    g_free(history);
+}
+
+static bool open_file(struct history *history, GError **error)
+{
+    if (history->db)
+        return true;
+    if (flock(history->directory_fd, LOCK_EX | LOCK_NB) < 0 && errno == EWOULDBLOCK) {
+        g_set_error(error, HISTORY_ERROR, HISTORY_ERROR_FAILED, "another profd is using %s",
+                    history->directory);
+        return false;
+    }
+    history->db = history_db_open(history->directory_fd, history->directory, error);
+    if (history->db)
+        history->writer = history_writer_new(history->db);
+    return history->db != NULL;
+}
+
+/* Only one is ever kept aside, so that a failing disk does not fill up with them. */
+static bool set_aside(const struct history *history)
+{
+    int fd = history->directory_fd;
+    if (faccessat(fd, HISTORY_DAMAGED_FILE, F_OK, 0) == 0 ||
+        renameat(fd, HISTORY_FILE, fd, HISTORY_DAMAGED_FILE) < 0)
+        return false;
+    renameat(fd, HISTORY_FILE "-wal", fd, HISTORY_DAMAGED_FILE "-wal");
+    renameat(fd, HISTORY_FILE "-shm", fd, HISTORY_DAMAGED_FILE "-shm");
+    return true;
+}
+
+static bool try_append(struct append *append)
+{
+    struct history *history = append->history;
+    if (!open_file(history, &append->error) ||
+        !history_writer_append(history->writer, append->window, &append->limits, &append->error)) {
+        close_file(history);
+        return false;
+    }
+    append->oldest_ms =
+        history_db_run(history->db, "SELECT start_ms FROM windows ORDER BY id LIMIT 1");
+    return history_db_check(history->db, NULL);
+}
+
+static void run_append(void *data)
+{
+    struct append *append = data;
+    if (!try_append(append) &&
+        g_error_matches(append->error, HISTORY_ERROR, HISTORY_ERROR_DAMAGED) &&
+        set_aside(append->history)) {
+        g_warning("%s; it is kept as " HISTORY_DAMAGED_FILE ", and a new history starts",
+                  append->error->message);
+        g_clear_error(&append->error);
+        try_append(append);
+    }
+    profile_free(append->window);
+}
+
+static void set_problem(struct history *history, const char *problem)
+{
+    history->failed += problem != NULL;
+    if (g_strcmp0(problem, history->problem) == 0)
+        return;
+    if (problem)
+        g_warning("history is not being stored: %s", problem);
+    else
+        g_message("history is being stored again");
+    g_free(history->problem);
+    history->problem = g_strdup(problem);
+}
+
+static void finish_append(void *data)
+{
+    g_autofree struct append *append = data;
+    struct history *history = append->history;
+    history->waiting--;
+    set_problem(history, append->error ? append->error->message : NULL);
+    if (!append->error) {
+        history->stored++;
+        history->oldest_ms = append->oldest_ms;
+    }
+    g_clear_error(&append->error);
+}
+
+void history_append(struct history *history, struct profile *window,
+                    const struct history_limits *limits)
+{
+    if (history->waiting == MAX_WAITING_WINDOWS) {
+        set_problem(history, "the disk does not keep up");
+        profile_free(window);
+        return;
+    }
+    history->waiting++;
+    history->appended++;
+    struct append append = {.history = history, .window = window, .limits = *limits};
+    errand_start(history->runner, run_append, finish_append, g_memdup2(&append, sizeof append));
+}
+
+struct profile_window history_newest(struct history *history, enum profile_kind kind)
+{
+    struct profile_window newest = {0};
+    errand_runner_wait(history->runner);
+    if (!open_file(history, NULL))
+        return newest;
+    g_autoptr(sqlite3_stmt) row = history_db_prepare(
+        history->db,
+        "SELECT seq, end_ms FROM windows WHERE kind = %u AND (seq | end_ms) >> 53 = 0"
+        " ORDER BY id DESC LIMIT 1",
+        kind);
+    if (history_db_step(history->db, row)) {
+        newest.seq = sqlite3_column_int64(row, 0);
+        newest.end_ms = sqlite3_column_int64(row, 1);
+    }
+    return newest;
+}
+
+static json_int_t file_size(const struct history *history, const char *name)
+{
+    struct stat st;
+    return fstatat(history->directory_fd, name, &st, 0) == 0 ? st.st_size : 0;
+}
+
+json_t *history_status(struct history *history)
+{
+    g_autofree char *directory = g_utf8_make_valid(history->directory, -1);
+    g_autofree char *problem = history->problem ? g_utf8_make_valid(history->problem, -1) : NULL;
+    return json_pack("{ss sI sI sI sI sb ss*}", "directory", directory, "bytes",
+                     file_size(history, HISTORY_FILE) + file_size(history, HISTORY_FILE "-wal"),
+                     "oldest_ms", (json_int_t)history->oldest_ms, "stored_windows",
+                     (json_int_t)history->stored, "failed_windows", (json_int_t)history->failed,
+                     "damaged_file", file_size(history, HISTORY_DAMAGED_FILE) > 0, "problem",
+                     problem);
+}
+
+struct history_reader *history_reader_new(struct history *history,
+                                          const struct history_selection *selection,
+                                          history_step_fn *on_step, void *data)
+{
+    struct history_reader *reader = g_new0(struct history_reader, 1);
+    reader->history = history;
+    reader->query = history_query_new(selection);
+    reader->on_step = on_step;
+    reader->data = data;
+    return reader;
+}
+
+void history_reader_free(struct history_reader *reader)
+{
+    reader->on_step = NULL;
+    if (reader->busy)
+        return;
+    history_query_free(reader->query);
+    g_free(reader);
+}
+
+static void run_step(void *data)
+{
+    struct history_reader *reader = data;
+    if (open_file(reader->history, &reader->error))
+        history_query_step(reader->query, reader->history->db, reader->lines, &reader->caught_up,
+                           &reader->error);
+}
+
+static void finish_step(void *data)
+{
+    struct history_reader *reader = data;
+    g_autoptr(GString) lines = g_steal_pointer(&reader->lines);
+    g_autoptr(GError) error = g_steal_pointer(&reader->error);
+    bool caught_up = reader->caught_up && reader->appended == reader->history->appended;
+    reader->busy = false;
+    if (reader->on_step)
+        reader->on_step(&(struct history_step){lines, error, caught_up, reader->query},
+                        reader->data);
+    else
+        history_reader_free(reader);
+}
+
+void history_reader_continue(struct history_reader *reader)
+{
+    if (reader->busy)
+        return;
+    reader->busy = true;
+    reader->appended = reader->history->appended;
+    reader->lines = g_string_new(NULL);
+    errand_start(reader->history->runner, run_step, finish_step, reader);
+}
