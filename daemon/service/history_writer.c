@@ -192,8 +192,8 @@ static void delete_oldest(struct history_writer *writer, int64_t newest, int64_t
 
     int64_t page_size = history_db_run(db, "PRAGMA page_size");
     int64_t log_bytes = (int64_t)MIN(limits->max_bytes / SIZE_SHARES, MAX_LOG_BYTES);
-    int64_t max_pages = ((int64_t)limits->max_bytes - 3 * log_bytes) / MAX(page_size, 1);
-    history_db_run(db, "PRAGMA wal_autocheckpoint = %" PRId64, log_bytes / MAX(page_size, 1));
+    int64_t max_pages = ((int64_t)limits->max_bytes - 4 * log_bytes) / MAX(page_size, 1);
+    history_db_run(db, "PRAGMA wal_autocheckpoint = %" PRId64, log_bytes / 2 / MAX(page_size, 1));
     history_db_run(db, "PRAGMA journal_size_limit = %" PRId64, log_bytes);
 
     int64_t pages = history_db_run(db, "PRAGMA page_count");
