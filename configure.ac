@@ -12,8 +12,10 @@ AC_PROG_RANLIB
 
 PKG_CHECK_MODULES([GLIB], [glib-2.0 >= 2.74])
 PKG_CHECK_MODULES([JANSSON], [jansson >= 2.14])
-PKG_CHECK_MODULES([DAEMON], [libdw libelf libbpf libdebuginfod liblzma libzstd zlib
-                             libsystemd libseccomp libcap sqlite3 capstone])
+PKG_CHECK_MODULES([DAEMON], [libdw libelf libbpf libisal liblzma libzstd zlib
+                             libsystemd libseccomp libcap sqlite3])
+dnl Only loaded when it is used, as it brings thirty libraries with it.
+PKG_CHECK_MODULES([DEBUGINFOD], [libdebuginfod])
 PKG_CHECK_MODULES([PROFCTL], [zlib libprotobuf-c libcurl ncursesw])
 PKG_CHECK_MODULES([CMOCKA], [cmocka], [], [AC_MSG_WARN([make check needs cmocka])])
 AC_CHECK_HEADERS([Zydis/Zydis.h libiberty/demangle.h], [],
