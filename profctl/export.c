@@ -1,7 +1,7 @@
 #include "profctl/commands.h"
 
+#include "profctl/input.h"
 #include "profctl/output.h"
-#include "proto/profile_json.h"
 
 static int run_export(const struct command *command, int argc, char **argv)
 {
@@ -13,12 +13,9 @@ static int run_export(const struct command *command, int argc, char **argv)
     if (!output)
         return cli_fail(error);
 
-    g_autoptr(Profile) profile = profile_new();
-    for (char **path = options.arguments; *path; path++) {
-        json_auto_t *json = json_load_file(*path, 0, NULL);
-        if (!profile_merge_json(profile, json, &options.filter, &error))
-            return cli_fail(error);
-    }
+    g_autoptr(Profile) profile = input_read(options.arguments, &options.filter, &error);
+    if (!profile)
+        return cli_fail(error);
     return output_write(output, profile, &error) ? EXIT_OK : cli_fail(error);
 }
 

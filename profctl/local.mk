@@ -9,8 +9,22 @@ libprofctl_a_SOURCES += \
 	profctl/describe.c profctl/describe.h \
 	profctl/export.c \
 	profctl/functions.c profctl/functions.h \
+	profctl/gathering.c profctl/gathering.h \
+	profctl/input.c profctl/input.h \
 	profctl/output.c profctl/output.h \
+	profctl/formats/folded_read.c profctl/formats/folded_read.h \
 	profctl/formats/folded_write.c \
 	profctl/formats/formats.c profctl/formats/formats.h \
+	profctl/formats/pprof.c profctl/formats/pprof.h \
 	profctl/formats/summary.c \
 	profctl/formats/svg.c
+
+pprof_generated = profctl/formats/pprof.pb-c.c profctl/formats/pprof.pb-c.h
+BUILT_SOURCES += $(pprof_generated)
+CLEANFILES += $(pprof_generated)
+EXTRA_DIST += profctl/formats/pprof.proto
+nodist_libprofctl_a_SOURCES = $(pprof_generated)
+
+profctl/formats/pprof.pb-c.c: profctl/formats/pprof.pb-c.h ;
+profctl/formats/pprof.pb-c.h: profctl/formats/pprof.proto
+	$(AM_V_GEN)$(PROTOC_C) -I$(top_srcdir) --c_out=. $(top_srcdir)/profctl/formats/pprof.proto

@@ -19,6 +19,7 @@ static const struct format formats[] = {
     {"folded", EXTENSIONS(".folded", ".collapsed", ".txt"), folded_write, folded_write_diff, false},
     {"html", EXTENSIONS(".html", ".htm"), svg_write, NULL, false},
     {"json", EXTENSIONS(".json"), saved_write, NULL, false},
+    {"pprof", EXTENSIONS(".pb.gz", ".pprof"), pprof_write, NULL, true},
     {"svg", EXTENSIONS(".svg"), svg_write, svg_write_diff, false},
     {"text", EXTENSIONS(NULL), summary_write, summary_write_diff, false},
 };

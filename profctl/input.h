@@ -1,0 +1,10 @@
+/*
+ * Profiles from files, told apart by their contents: a saved profile, lines captured from the
+ * socket, folded stacks or perf.data. "-" is standard input.
+ */
+#pragma once
+
+#include "proto/filter.h"
+
+/* One profile from all of `paths`, which ends with NULL. Fails if the filter leaves nothing. */
+struct profile *input_read(char *const *paths, const struct filter *filter, GError **error);
