@@ -17,7 +17,7 @@ static void saved_write(FILE *stream, const struct profile *profile,
 
 static const struct format formats[] = {
     {"folded", EXTENSIONS(".folded", ".collapsed", ".txt"), folded_write, folded_write_diff, false},
-    {"html", EXTENSIONS(".html", ".htm"), svg_write, NULL, false},
+    {"html", EXTENSIONS(".html", ".htm"), html_write, html_write_diff, false},
     {"json", EXTENSIONS(".json"), saved_write, NULL, false},
     {"pprof", EXTENSIONS(".pb.gz", ".pprof"), pprof_write, NULL, true},
     {"svg", EXTENSIONS(".svg"), svg_write, svg_write_diff, false},
