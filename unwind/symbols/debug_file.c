@@ -41,7 +41,7 @@ static bool has_crc(const struct elf_file *file, uint32_t expected)
 
 static bool is_wanted(int fd, const struct wanted *wanted)
 {
-    g_autoptr(elf_file) file = elf_file_open(fd);
+    g_autoptr(ElfFile) file = elf_file_open(fd);
 
     /* A stripped copy has the right build ID too. */
     if (!elf_file_section_of_type(file, SHT_SYMTAB) && !debug_file_has_dwarf(file) &&
@@ -121,7 +121,7 @@ int debug_file_open(struct dso *dso)
         return fd;
 
     /* The section holds a file name, padding to four bytes, and the file's CRC. */
-    g_autoptr(elf_file) file = elf_file_open(dso_fd(dso));
+    g_autoptr(ElfFile) file = elf_file_open(dso_fd(dso));
     const GElf_Shdr *section = elf_file_section(file, ".gnu_debuglink");
     char link[ELF_STRING_MAX];
     if (!elf_file_read_string(file, section, 0, link) ||

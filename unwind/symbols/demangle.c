@@ -2,156 +2,119 @@
 
 #define HAVE_DECL_BASENAME 1
 #include <libiberty/demangle.h>
+#include <pthread.h>
 #include <setjmp.h>
-#include <stdbool.h>
+#include <signal.h>
 #include <string.h>
+#include <time.h>
+#include <unistd.h>
+
+#include "unwind/symbols/short_name.h"
 
 /* Back references let a short symbol expand to gigabytes. */
 #define MAX_DEMANGLED_SIZE (256 << 10)
 /* The C++ demangler's stack grows with its input. */
 #define MAX_MANGLED_SIZE 4096
+#define TICK_NS 50000000
+/* After this many symbols that were too long or too slow, the rest of a batch stays mangled. */
+#define MAX_GIVEN_UP 16
 
-typedef int demangler_fn(const char *mangled, int options, demangle_callbackref append,
-                         void *context);
+typedef int demangle_fn(const char *mangled, int options, demangle_callbackref append,
+                        void *context);
 
-struct output {
-    GString *text;
+struct demangler {
+    GString *name;
+    unsigned given_up;
+    bool tried_timer, has_timer;
+    timer_t timer;
     sigjmp_buf give_up;
+    volatile sig_atomic_t ticks; /* during this symbol */
 };
+
+static _Thread_local struct demangler *volatile running;
+
+struct demangler *demangler_new(void)
+{
+    struct demangler *demangler = g_new0(struct demangler, 1);
+
+    demangler->name = g_string_new(NULL);
+    return demangler;
+}
+
+void demangler_free(struct demangler *demangler)
+{
+    if (demangler->has_timer)
+        timer_delete(demangler->timer);
+    g_string_free(demangler->name, true);
+    g_free(demangler);
+}
+
+static void on_tick(int number)
+{
+    (void)number;
+    if (running && ++running->ticks > 1)
+        siglongjmp(running->give_up, 1);
+}
+
+static void start_timer(struct demangler *demangler)
+{
+    struct sigevent event = {.sigev_notify = SIGEV_THREAD_ID, .sigev_signo = SIGVTALRM};
+    const struct timespec tick = {.tv_nsec = TICK_NS};
+    sigset_t signals;
+
+    sigaction(SIGVTALRM,
+              &(struct sigaction){.sa_handler = on_tick, .sa_flags = SA_RESTART | SA_NODEFER},
+              NULL);
+    sigemptyset(&signals);
+    sigaddset(&signals, SIGVTALRM);
+    pthread_sigmask(SIG_UNBLOCK, &signals, NULL);
+
+    event._sigev_un._tid = gettid();
+    demangler->tried_timer = true;
+    demangler->has_timer = timer_create(CLOCK_THREAD_CPUTIME_ID, &event, &demangler->timer) == 0;
+    if (demangler->has_timer)
+        timer_settime(demangler->timer, 0, &(struct itimerspec){tick, tick}, NULL);
+}
 
 static void append(const char *text, size_t size, void *context)
 {
-    struct output *output = context;
+    struct demangler *demangler = context;
 
-    if (output->text->len + size > MAX_DEMANGLED_SIZE)
-        siglongjmp(output->give_up, 1);
-    g_string_append_len(output->text, text, (gssize)size);
+    if (demangler->name->len + size > MAX_DEMANGLED_SIZE)
+        siglongjmp(demangler->give_up, 1);
+    running = NULL; /* there must be no jump out of realloc() */
+    g_string_append_len(demangler->name, text, (gssize)size);
+    running = demangler;
 }
 
-static bool run_demangler(demangler_fn *demangler, const char *symbol, int options, GString *text)
+static bool run(struct demangler *demangler, demangle_fn *function, const char *symbol, int options)
 {
-    struct output output = {.text = g_string_truncate(text, 0)};
-
-    if (sigsetjmp(output.give_up, 0))
+    g_string_truncate(demangler->name, 0);
+    if (sigsetjmp(demangler->give_up, 0)) {
+        running = NULL;
+        demangler->given_up++;
         return false;
-    return demangler(symbol, options, append, &output);
-}
-
-static bool is_word(char c)
-{
-    return g_ascii_isalnum(c) || c == '_' || (c & 0x80);
-}
-
-/* Returns what follows the bracket that closes the one at `text`. */
-static const char *skip_brackets(const char *text)
-{
-    int angles = 0, others = 0;
-
-    for (; (text = strpbrk(text, "()[]{}<>")); text++) {
-        if (*text == '(' || *text == '[' || *text == '{')
-            others++;
-        else if (*text == ')' || *text == ']' || *text == '}')
-            others--;
-        else if (others == 0 && *text == '<') /* in parentheses it could be a comparison */
-            angles++;
-        else if (others == 0 && text[-1] != '-')
-            angles--;
-        if (angles <= 0 && others <= 0)
-            return text + 1;
     }
-    return "";
+    demangler->ticks = 0;
+    running = demangler;
+    bool done = function(symbol, options, append, demangler);
+    running = NULL;
+    return done;
 }
 
-/* The length of an operator's name at `text`, if brackets are part of it. */
-static size_t bracket_operator_length(const char *text)
+static bool demangle(struct demangler *demangler, const char *symbol)
 {
-    static const char *const signs[] = {"()", "<=>", "<<=", "<<", "<=", "<"};
-    const size_t length = strlen("operator");
-
-    if (*text != 'o' || strncmp(text, "operator", length) != 0)
-        return 0;
-    for (size_t i = 0; i < G_N_ELEMENTS(signs); i++) {
-        if (g_str_has_prefix(text + length, signs[i]))
-            return length + strlen(signs[i]);
-    }
-    return 0;
-}
-
-static const char *skip_qualifiers(const char *text)
-{
-    static const char *const qualifiers[] = {" const", " volatile", " &&", " &"};
-
-    for (size_t i = 0; i < G_N_ELEMENTS(qualifiers); i++) {
-        if (g_str_has_prefix(text, qualifiers[i]))
-            text += strlen(qualifiers[i]);
-    }
-    return text;
-}
-
-void shorten_cxx_name(GString *name)
-{
-    static const char anonymous[] = "(anonymous namespace)";
-    char *out = name->str;
-
-    for (const char *in = name->str; *in;) {
-        size_t kept = out > name->str && is_word(out[-1]) ? 0 : bracket_operator_length(in);
-        if (*in == '(' && g_str_has_prefix(in, anonymous))
-            kept = strlen(anonymous);
-
-        if (kept) {
-            memmove(out, in, kept);
-            out += kept;
-            in += kept;
-        } else if (*in == ' ' && in[1] == '<') { /* operator< <int> */
-            in++;
-        } else if (*in == '<' || (*in == '[' && g_str_has_prefix(in, "[abi:"))) {
-            in = skip_brackets(in);
-        } else if (*in == '(') {
-            in = skip_qualifiers(skip_brackets(in));
-        } else {
-            *out++ = *in++;
-        }
-    }
-    g_string_truncate(name, out - name->str);
-}
-
-/* Drops generic arguments, and keeps the brackets of `<Type as Trait>` and `<impl Type>`. */
-static void shorten_rust_name(GString *name)
-{
-    char *out = name->str;
-
-    for (const char *in = name->str; *in;) {
-        if (g_str_has_prefix(in, "::<") && !g_str_has_prefix(in, "::<impl "))
-            in = skip_brackets(in + 2);
-        else if (*in == '<' && out > name->str && is_word(out[-1]))
-            in = skip_brackets(in);
-        else
-            *out++ = *in++;
-    }
-    g_string_truncate(name, out - name->str);
-}
-
-static bool is_clone_suffix(const char *suffix)
-{
-    static const char *const kinds[] = {
-        "cold", "constprop", "isra", "part", "lto_priv", "llvm", "localalias", "__uniq",
-    };
-    size_t length = strcspn(suffix, ".");
-
-    for (size_t i = 0; i < G_N_ELEMENTS(kinds); i++) {
-        if (strlen(kinds[i]) == length && strncmp(suffix, kinds[i], length) == 0)
-            return true;
-    }
-    return false;
-}
-
-/* Only the first dot can start one: Go's symbols are full of others. */
-static void drop_clone_suffix(GString *name)
-{
-    const char *dot = strchr(name->str, '.');
-
-    if (dot && dot > name->str && is_clone_suffix(dot + 1))
-        g_string_truncate(name, dot - name->str);
+    if (!demangler->tried_timer)
+        start_timer(demangler);
+    /* Rust's older mangling is valid C++ too, so Rust goes first. */
+    if (run(demangler, rust_demangle_callback, symbol, DMGL_NO_OPTS))
+        shorten_rust_name(demangler->name);
+    else if (run(demangler, cplus_demangle_v3_callback, symbol,
+                 DMGL_RET_DROP | DMGL_NO_RECURSE_LIMIT))
+        shorten_cxx_name(demangler->name);
+    else
+        return false;
+    return demangler->name->len > 0;
 }
 
 bool is_mangled(const char *symbol)
@@ -159,27 +122,18 @@ bool is_mangled(const char *symbol)
     return symbol[0] == '_' && (symbol[1] == 'Z' || symbol[1] == 'R');
 }
 
-void demangle(const char *symbol, GString *name)
+const char *demangler_name(struct demangler *demangler, const char *symbol)
 {
-    size_t length = strcspn(symbol, "@");
-    if (length == 0)
-        length = strlen(symbol);
+    size_t length = symbol[0] == '@' ? strlen(symbol) : strcspn(symbol, "@");
 
-    if (is_mangled(symbol) && length < MAX_MANGLED_SIZE) {
+    if (is_mangled(symbol) && length < MAX_MANGLED_SIZE && demangler->given_up < MAX_GIVEN_UP) {
         char mangled[MAX_MANGLED_SIZE];
-        g_strlcpy(mangled, symbol, length + 1);
-
-        /* Rust's older mangling is valid C++ too, so Rust goes first. */
-        if (run_demangler(rust_demangle_callback, mangled, DMGL_NO_OPTS, name))
-            shorten_rust_name(name);
-        else if (run_demangler(cplus_demangle_v3_callback, mangled,
-                               DMGL_RET_DROP | DMGL_NO_RECURSE_LIMIT, name))
-            shorten_cxx_name(name);
-        else
-            g_string_truncate(name, 0);
-        if (name->len > 0)
-            return;
+        memcpy(mangled, symbol, length);
+        mangled[length] = '\0';
+        if (demangle(demangler, mangled))
+            return demangler->name->str;
     }
-    g_string_append_len(g_string_truncate(name, 0), symbol, (gssize)length);
-    drop_clone_suffix(name);
+    g_string_append_len(g_string_truncate(demangler->name, 0), symbol, (gssize)length);
+    shorten_c_name(demangler->name);
+    return demangler->name->str;
 }

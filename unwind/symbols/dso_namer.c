@@ -2,21 +2,20 @@
  * Names a batch of one DSO's addresses: from its cache, and the rest from its symbols and, by way
  * of a child, its debug information. Only the answers are kept.
  */
-#include <errno.h>
 #include <inttypes.h>
-#include <unistd.h>
 
 #include "unwind/dso_file.h"
 #include "unwind/symbols/addresses.h"
 #include "unwind/symbols/debug_file.h"
-#include "unwind/symbols/download.h"
+#include "unwind/symbols/dso_files.h"
 #include "unwind/symbols/function_names.h"
 #include "unwind/symbols/names.h"
 
 #define DEFAULT_CHILD_MEMORY (UINT64_C(1) << 30)
 #define MAX_CACHE_BYTES (8 << 20)
-/* A debug package may be installed at any time. */
-#define LOOK_AGAIN_US (5 * G_TIME_SPAN_SECOND)
+/* Thrifty naming gives a DSO's children a fiftieth of a CPU, and lets them save up ten seconds. */
+#define THRIFTY_SHARE 50
+#define THRIFTY_SAVINGS_US (10 * G_TIME_SPAN_SECOND)
 
 struct dso_namer {
     struct downloads *downloads;
@@ -27,19 +26,22 @@ struct dso_namer {
 
 struct dso_state {
     struct name_cache *cache;
-    int debug_fd, supplement_fd; /* negative until found */
-    bool has_all_files;
-    int64_t look_again_us;
+    struct dso_files files;
+    int64_t paid_until_us; /* when the children's share will have covered what they have used */
 };
 
-/* The addresses of a batch that are not in the cache. */
+/* The addresses of a call that are not in the cache. */
 struct batch {
-    struct name_cache *cache;
+    struct dso_namer *namer;
+    struct dso *dso;
+    struct dso_state *state;
+    bool thrifty;
+    bool provisional; /* debug information was left unread, so the names are not to be kept */
     uint64_t *addresses;
     size_t count;
+
     struct function_name *functions;
     size_t *asked; /* for each address put to the child, its index here */
-    const char *file_name;
 };
 
 struct dso_namer *dso_namer_new(const struct dso_namer_options *options)
@@ -75,7 +77,7 @@ static struct dso_state *dso_state_new(void)
 {
     struct dso_state *state = g_new(struct dso_state, 1);
 
-    *state = (struct dso_state){.cache = name_cache_new(), .debug_fd = -1, .supplement_fd = -1};
+    *state = (struct dso_state){.cache = name_cache_new(), .files = DSO_FILES_INIT};
     return state;
 }
 
@@ -83,10 +85,7 @@ static void dso_state_free(void *data)
 {
     struct dso_state *state = data;
 
-    if (state->debug_fd >= 0)
-        close(state->debug_fd);
-    if (state->supplement_fd >= 0)
-        close(state->supplement_fd);
+    dso_files_close(&state->files);
     name_cache_free(state->cache);
     g_free(state);
 }
@@ -97,68 +96,12 @@ static void forget_names(struct dso_state *state)
     state->cache = name_cache_new();
 }
 
-static struct elf_file *open_binary(struct dso *dso)
-{
-    return dso_check_file(dso) == DSO_FILE_REWRITTEN ? NULL : elf_file_open(dso_fd(dso));
-}
-
-/* A debug file can be overwritten with the next build's. */
-static struct elf_file *open_debug_file(struct dso *dso, const struct dso_state *state)
-{
-    g_autoptr(elf_file) file = elf_file_open(state->debug_fd);
-
-    if (file && file->build_id && g_strcmp0(file->build_id, dso_build_id(dso)) != 0)
-        return NULL;
-    return g_steal_pointer(&file);
-}
-
-/* Returns whether it found a file that was missing before. */
-static bool find_debug_files(struct dso_namer *namer, struct dso *dso, struct dso_state *state)
-{
-    g_autoptr(elf_file) file = open_binary(dso);
-    bool found = false;
-
-    if (!debug_file_has_dwarf(file)) {
-        if (state->debug_fd < 0) {
-            state->debug_fd = debug_file_open(dso);
-            if (state->debug_fd < 0)
-                state->debug_fd = downloads_open(namer->downloads, dso_build_id(dso));
-            if (state->debug_fd < 0)
-                return false;
-            found = true;
-        }
-        elf_file_close(file);
-        file = open_debug_file(dso, state);
-    }
-
-    g_autofree char *supplement_id = debug_file_supplement_id(file);
-    if (supplement_id) {
-        state->supplement_fd = debug_file_open_supplement(dso, file);
-        if (state->supplement_fd < 0)
-            state->supplement_fd = downloads_open(namer->downloads, supplement_id);
-    }
-    state->has_all_files = !supplement_id || state->supplement_fd >= 0;
-    return found || state->supplement_fd >= 0;
-}
-
-static void refresh(struct dso_namer *namer, struct dso *dso, struct dso_state *state)
-{
-    bool downloading = state->debug_fd == -EAGAIN || state->supplement_fd == -EAGAIN;
-
-    if (name_cache_bytes(state->cache) > MAX_CACHE_BYTES)
-        forget_names(state);
-    if (state->has_all_files || (!downloading && g_get_monotonic_time() < state->look_again_us))
-        return;
-    if (find_debug_files(namer, dso, state))
-        forget_names(state);
-    state->look_again_us = g_get_monotonic_time() + LOOK_AGAIN_US;
-}
-
 /* `names` are from debug information, and may be none. A symbol makes the better function name. */
 static void add_names(struct batch *batch, size_t index, const struct source_name *names,
                       size_t depth)
 {
     const struct function_name *function = &batch->functions[index];
+    struct name_cache *cache = batch->state->cache;
     struct source_name chain[MAX_INLINE_DEPTH];
     size_t length = 0;
 
@@ -169,16 +112,17 @@ static void add_names(struct batch *batch, size_t index, const struct source_nam
         chain[length++] = (struct source_name){
             .function = i == 0 && function->name.function
                             ? function->name.function
-                            : name_cache_intern(batch->cache, names[i].function),
-            .file = name_cache_intern(batch->cache, names[i].file),
+                            : name_cache_intern(cache, names[i].function),
+            .file = name_cache_intern(cache, names[i].file),
             .line = names[i].line,
         };
     }
     if (!chain[0].function) {
-        g_autofree char *name = g_strdup_printf("%s+0x%" PRIx64, batch->file_name, function->start);
-        chain[0].function = name_cache_intern(batch->cache, name);
+        g_autofree char *file = g_path_get_basename(dso_path(batch->dso));
+        g_autofree char *name = g_strdup_printf("%s+0x%" PRIx64, file, function->start);
+        chain[0].function = name_cache_intern(cache, name);
     }
-    name_cache_add(batch->cache, batch->addresses[index], chain, MAX(length, 1));
+    name_cache_add(cache, batch->addresses[index], chain, MAX(length, 1));
 }
 
 static void receive_debug_names(size_t index, const struct source_name *names, size_t depth,
@@ -189,102 +133,101 @@ static void receive_debug_names(size_t index, const struct source_name *names, s
     add_names(batch, batch->asked[index], names, depth);
 }
 
-static void read_debug_info(struct dso_namer *namer, struct batch *batch, int fd, int supplement_fd)
+static void read_debug_info(struct batch *batch, const struct elf_file *file)
 {
+    struct dso_state *state = batch->state;
+    int64_t now_us = g_get_monotonic_time();
+
+    batch->provisional =
+        batch->thrifty && state->paid_until_us - now_us > THRIFTY_SAVINGS_US * THRIFTY_SHARE;
+    if (batch->provisional)
+        return;
+
     g_autofree uint64_t *addresses = g_new(uint64_t, batch->count);
-    g_autofree size_t *asked = g_new(size_t, batch->count);
     struct debug_query query = {
         .task = DEBUG_TASK_DWARF,
-        .file = fd,
-        .supplement = supplement_fd,
+        .file = file->fd,
+        .supplement = state->files.supplement_fd,
         .addresses = addresses,
-        .memory_bytes = namer->child_memory_bytes,
+        .memory_bytes = batch->namer->child_memory_bytes,
     };
-
     /* No unit covers a stub, and finding that out would take reading them all. */
     for (size_t i = 0; i < batch->count; i++) {
         if (!batch->functions[i].is_stub) {
-            asked[query.count] = i;
+            batch->asked[query.count] = i;
             addresses[query.count++] = batch->addresses[i];
         }
     }
-    batch->asked = asked;
-    debug_query_run(&query, &namer->usage, receive_debug_names, batch);
-    batch->asked = NULL;
+    uint64_t cpu_ns = debug_query_run(&query, &batch->namer->usage, receive_debug_names, batch);
+    if (batch->thrifty)
+        state->paid_until_us =
+            MAX(state->paid_until_us, now_us) + (int64_t)cpu_ns / 1000 * THRIFTY_SHARE;
 }
 
-static void name_batch(struct dso_namer *namer, struct dso *dso, const struct dso_state *state,
-                       struct batch *batch)
+static void name_batch(struct batch *batch)
 {
-    g_autoptr(elf_file) binary = open_binary(dso);
-    g_autoptr(elf_file) debug = open_debug_file(dso, state);
+    g_autoptr(ElfFile) binary = dso_files_open_binary(batch->dso);
+    g_autoptr(ElfFile) debug = dso_files_open_debug(&batch->state->files, batch->dso);
     struct function_search search = {
-        .dso = dso,
+        .dso = batch->dso,
         .binary = binary,
         .debug = debug,
         .addresses = batch->addresses,
         .count = batch->count,
-        .cache = batch->cache,
-        .usage = &namer->usage,
-        .child_memory_bytes = namer->child_memory_bytes,
+        .cache = batch->state->cache,
+        .usage = &batch->namer->usage,
+        .child_memory_bytes = batch->namer->child_memory_bytes,
     };
+    const struct elf_file *dwarf = debug_file_has_dwarf(debug) ? debug : binary;
     size_t depth;
 
+    batch->functions = g_new0(struct function_name, batch->count);
+    batch->asked = g_new(size_t, batch->count);
     function_names_find(&search, batch->functions);
-    const struct elf_file *dwarf = debug_file_has_dwarf(debug) ? debug : binary;
     if (debug_file_has_dwarf(dwarf))
-        read_debug_info(namer, batch, dwarf->fd, state->supplement_fd);
+        read_debug_info(batch, dwarf);
     for (size_t i = 0; i < batch->count; i++) {
-        if (!name_cache_find(batch->cache, batch->addresses[i], &depth))
+        if (!name_cache_find(search.cache, batch->addresses[i], &depth))
             add_names(batch, i, NULL, 0);
     }
+    g_free(batch->functions);
+    g_free(batch->asked);
+    batch->namer->addresses += batch->count;
 }
 
-static void name_missing(struct dso_namer *namer, struct dso *dso, const struct dso_state *state,
-                         const uint64_t *addresses, size_t count)
+static void name_missing(struct batch *batch, const uint64_t *addresses, size_t count)
 {
-    g_autofree uint64_t *missing = g_new(uint64_t, count);
-    size_t missing_count = 0, depth;
+    size_t missing = 0, depth;
 
     for (size_t i = 0; i < count; i++) {
-        if (!name_cache_find(state->cache, addresses[i], &depth))
-            missing[missing_count++] = addresses[i];
+        if (!name_cache_find(batch->state->cache, addresses[i], &depth))
+            batch->addresses[missing++] = addresses[i];
     }
-    missing_count = addresses_sort_unique(missing, missing_count);
-    if (missing_count == 0)
-        return;
-
-    g_autofree struct function_name *functions = g_new0(struct function_name, missing_count);
-    g_autofree char *file_name = g_path_get_basename(dso_path(dso));
-    struct batch batch = {
-        .cache = state->cache,
-        .addresses = missing,
-        .count = missing_count,
-        .functions = functions,
-        .file_name = file_name,
-    };
-    name_batch(namer, dso, state, &batch);
-    namer->addresses += missing_count;
+    batch->count = addresses_sort_unique(batch->addresses, missing);
+    if (batch->count > 0)
+        name_batch(batch);
 }
 
-void dso_namer_name(struct dso_namer *namer, struct dso *dso, const uint64_t *addresses,
-                    size_t count, names_fn *receive, void *context)
+static void name_addresses(struct batch batch, const uint64_t *addresses, size_t count,
+                           names_fn *receive, void *context)
 {
-    if (count == 0)
-        return;
+    g_autofree uint64_t *missing = g_new(uint64_t, count);
+    struct dso_names *slot = dso_lock_names(batch.dso);
 
-    struct dso_names *slot = dso_lock_names(dso);
     if (!slot->state)
         *slot = (struct dso_names){.state = dso_state_new(), .free = dso_state_free};
-    struct dso_state *state = slot->state;
-    bool was_rewritten = dso_check_file(dso) == DSO_FILE_REWRITTEN;
-
-    refresh(namer, dso, state);
-    name_missing(namer, dso, state, addresses, count);
-    /* What was read while the file changed may be from either version of it. */
-    if (!was_rewritten && dso_check_file(dso) == DSO_FILE_REWRITTEN) {
+    struct dso_state *state = batch.state = slot->state;
+    batch.addresses = missing;
+    if (dso_files_refresh(&state->files, batch.dso, batch.namer->downloads) ||
+        name_cache_bytes(state->cache) > MAX_CACHE_BYTES)
         forget_names(state);
-        name_missing(namer, dso, state, addresses, count);
+
+    bool was_rewritten = dso_check_file(batch.dso) == DSO_FILE_REWRITTEN;
+    name_missing(&batch, addresses, count);
+    /* What was read while the file changed may be from either version of it. */
+    if (!was_rewritten && dso_check_file(batch.dso) == DSO_FILE_REWRITTEN) {
+        forget_names(state);
+        name_missing(&batch, addresses, count);
     }
 
     for (size_t i = 0; i < count; i++) {
@@ -292,6 +235,21 @@ void dso_namer_name(struct dso_namer *namer, struct dso *dso, const uint64_t *ad
         const struct source_name *names = name_cache_find(state->cache, addresses[i], &depth);
         receive(i, names, depth, context);
     }
+    for (size_t i = 0; batch.provisional && i < batch.count; i++)
+        name_cache_remove(state->cache, missing[i]);
     slot->bytes = name_cache_bytes(state->cache);
-    dso_unlock_names(dso);
+    dso_unlock_names(batch.dso);
+}
+
+void dso_namer_name(struct dso_namer *namer, struct dso *dso, const uint64_t *addresses,
+                    size_t count, names_fn *receive, void *context)
+{
+    name_addresses((struct batch){.namer = namer, .dso = dso}, addresses, count, receive, context);
+}
+
+void dso_namer_name_thriftily(struct dso_namer *namer, struct dso *dso, const uint64_t *addresses,
+                              size_t count, names_fn *receive, void *context)
+{
+    name_addresses((struct batch){.namer = namer, .dso = dso, .thrifty = true}, addresses, count,
+                   receive, context);
 }

@@ -78,7 +78,7 @@ struct elf_file *elf_file_open(int fd)
     if (fd < 0 || fstat(fd, &status) < 0 || !has_plain_section_count(fd))
         return NULL;
 
-    g_autoptr(elf_file) file = g_new0(struct elf_file, 1);
+    g_autoptr(ElfFile) file = g_new0(struct elf_file, 1);
     file->fd = fd;
     file->size = status.st_size;
 

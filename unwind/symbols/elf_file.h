@@ -19,12 +19,12 @@ struct elf_file {
     size_t section_names_size;
     char *build_id; /* in hexadecimal, or NULL */
 };
-typedef struct elf_file elf_file;
+typedef struct elf_file ElfFile;
 
 /* NULL if `fd` is not an ELF file with section headers. */
 struct elf_file *elf_file_open(int fd);
 void elf_file_close(struct elf_file *file);
-G_DEFINE_AUTOPTR_CLEANUP_FUNC(elf_file, elf_file_close)
+G_DEFINE_AUTOPTR_CLEANUP_FUNC(ElfFile, elf_file_close)
 
 const char *elf_file_section_name(const struct elf_file *file, const GElf_Shdr *section);
 

@@ -10,14 +10,13 @@ struct pass {
     const struct function_search *search;
     struct function_name *functions;
     GStringChunk *symbols;
-    GString *scratch;
+    struct demangler *demangler;
     size_t index;
 };
 
-static const char *readable(struct pass *pass, const char *symbol, const char *suffix)
+static const char *readable(struct pass *pass, const char *symbol)
 {
-    demangle(symbol, pass->scratch);
-    return name_cache_intern(pass->search->cache, g_string_append(pass->scratch, suffix)->str);
+    return name_cache_intern(pass->search->cache, demangler_name(pass->demangler, symbol));
 }
 
 /* The full table if there is one, else the exported symbols. */
@@ -43,7 +42,7 @@ static void name_from_symbols(struct pass *pass, const struct symbol_match *matc
         if (matches[i].name)
             pass->functions[i].name.function = i > 0 && matches[i].name == matches[i - 1].name
                                                    ? pass->functions[i - 1].name.function
-                                                   : readable(pass, matches[i].name, "");
+                                                   : readable(pass, matches[i].name);
     }
 }
 
@@ -120,8 +119,9 @@ static void name_stubs(struct pass *pass)
         if (!pass->functions[i].is_stub)
             continue;
         const char *symbol = targets[stub++].symbol;
-        pass->functions[i].name.function =
-            symbol ? readable(pass, symbol, "@plt") : name_cache_intern(search->cache, "[plt]");
+        g_autofree char *name =
+            symbol ? g_strconcat(demangler_name(pass->demangler, symbol), "@plt", NULL) : NULL;
+        pass->functions[i].name.function = name_cache_intern(search->cache, name ? name : "[plt]");
     }
 }
 
@@ -149,19 +149,19 @@ static void place_nameless(struct pass *pass, size_t index, const struct symbol_
     function->start = known ? MAX(start, match->boundary) : address;
     if (match->label &&
         (function->start == match->boundary || (!known && !match->label_is_function)))
-        function->name.function = readable(pass, match->label, "");
+        function->name.function = readable(pass, match->label);
 }
 
 void function_names_find(const struct function_search *search, struct function_name *functions)
 {
     g_autofree struct symbol_match *matches = g_new0(struct symbol_match, search->count);
     g_autoptr(GStringChunk) symbols = g_string_chunk_new(16384);
-    g_autoptr(GString) scratch = g_string_new(NULL);
+    g_autoptr(Demangler) demangler = demangler_new();
     struct pass pass = {
         .search = search,
         .functions = functions,
         .symbols = symbols,
-        .scratch = scratch,
+        .demangler = demangler,
     };
 
     search_symbols(&pass, search->addresses, search->count, matches);

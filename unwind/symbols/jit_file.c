@@ -257,11 +257,7 @@ static bool read_name(const struct jit_file *file, const struct jit_block *block
         if (!found || start != block->start || size != block->size)
             return false;
     }
-    if (is_mangled(found))
-        demangle(found, name);
-    else
-        g_string_assign(name, found);
-    return name->len > 0;
+    return g_string_assign(name, found)->len > 0;
 }
 
 void jit_file_name(struct jit_file *file, const struct jit_sample *samples, size_t count,
@@ -270,6 +266,7 @@ void jit_file_name(struct jit_file *file, const struct jit_sample *samples, size
     g_autofree struct jit_candidates *candidates = g_new(struct jit_candidates, count);
     g_autoptr(GString) name = g_string_new(NULL);
     g_autoptr(GString) other = g_string_new(NULL);
+    g_autoptr(Demangler) demangler = demangler_new();
 
     jit_file_update(file);
     if (file->allowance <= 0) /* what is still unread may replace any block */
@@ -279,8 +276,11 @@ void jit_file_name(struct jit_file *file, const struct jit_sample *samples, size
         const struct jit_candidates *found = &candidates[i];
         if (found->count == 0 || found->count > 2 || !read_name(file, found->last, name))
             continue;
-        if (found->count == 1 ||
-            (read_name(file, found->first, other) && g_string_equal(name, other)))
-            receive(i, &(struct source_name){.function = name->str}, 1, context);
+        if (found->count == 2 &&
+            !(read_name(file, found->first, other) && g_string_equal(name, other)))
+            continue;
+        const char *function =
+            is_mangled(name->str) ? demangler_name(demangler, name->str) : name->str;
+        receive(i, &(struct source_name){.function = function}, 1, context);
     }
 }

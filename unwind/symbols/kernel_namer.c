@@ -173,15 +173,15 @@ static bool needs_load(const struct kernel_namer *namer, const uint64_t *address
 bool kernel_namer_name(struct kernel_namer *namer, const uint64_t *addresses, size_t count,
                        names_fn *receive, void *context)
 {
-    g_autoptr(GString) name = g_string_new(NULL);
+    g_autoptr(Demangler) demangler = demangler_new();
 
     pthread_mutex_lock(&namer->lock);
     if (needs_load(namer, addresses, count))
         load(namer);
     for (size_t i = 0; i < count; i++) {
         const char *symbol = find(namer, addresses[i]);
-        demangle(symbol ? symbol : UNKNOWN_KERNEL_NAME, name);
-        receive(i, &(struct source_name){.function = name->str}, 1, context);
+        const char *name = symbol ? demangler_name(demangler, symbol) : UNKNOWN_KERNEL_NAME;
+        receive(i, &(struct source_name){.function = name}, 1, context);
     }
     bool visible = !namer->loaded || namer->symbols->len > 0;
     pthread_mutex_unlock(&namer->lock);

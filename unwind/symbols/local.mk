@@ -10,6 +10,8 @@ libunwind_a_SOURCES += \
 	unwind/symbols/demangle.h \
 	unwind/symbols/download.c \
 	unwind/symbols/download.h \
+	unwind/symbols/dso_files.c \
+	unwind/symbols/dso_files.h \
 	unwind/symbols/dso_namer.c \
 	unwind/symbols/elf_file.c \
 	unwind/symbols/elf_file.h \
@@ -38,10 +40,10 @@ libunwind_a_SOURCES += \
 	unwind/symbols/reader/scopes.h \
 	unwind/symbols/reader/units.c \
 	unwind/symbols/reader/units.h \
+	unwind/symbols/short_name.c \
+	unwind/symbols/short_name.h \
 	unwind/symbols/symbol_table.c \
 	unwind/symbols/symbol_table.h
 
 check_PROGRAMS += tests/unit/name_addresses
 tests_unit_name_addresses_LDADD = $(daemon_libs)
-
-daemon_libs += -lisal

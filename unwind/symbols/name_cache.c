@@ -52,10 +52,15 @@ const char *name_cache_intern(struct name_cache *cache, const char *text)
     return copy;
 }
 
+static size_t entry_size(size_t depth)
+{
+    return sizeof(struct entry) + depth * sizeof(struct source_name);
+}
+
 void name_cache_add(struct name_cache *cache, uint64_t address, const struct source_name *names,
                     size_t depth)
 {
-    size_t size = sizeof(struct entry) + depth * sizeof *names;
+    size_t size = entry_size(depth);
     struct entry *entry = g_malloc(size);
 
     entry->address = address;
@@ -74,4 +79,14 @@ const struct source_name *name_cache_find(const struct name_cache *cache, uint64
         return NULL;
     *depth = entry->depth;
     return entry->names;
+}
+
+void name_cache_remove(struct name_cache *cache, uint64_t address)
+{
+    size_t depth;
+
+    if (name_cache_find(cache, address, &depth)) {
+        g_hash_table_remove(cache->entries, &address);
+        cache->bytes -= entry_size(depth) + ENTRY_OVERHEAD;
+    }
 }

@@ -17,6 +17,8 @@ const char *name_cache_intern(struct name_cache *cache, const char *text);
 void name_cache_add(struct name_cache *cache, uint64_t address, const struct source_name *names,
                     size_t depth);
 
+void name_cache_remove(struct name_cache *cache, uint64_t address);
+
 /* NULL if the address has not been added. */
 const struct source_name *name_cache_find(const struct name_cache *cache, uint64_t address,
                                           size_t *depth);

@@ -44,6 +44,13 @@ void dso_namer_read_stats(struct dso_namer *namer, struct dso_namer_stats *stats
 void dso_namer_name(struct dso_namer *namer, struct dso *dso, const uint64_t *addresses,
                     size_t count, names_fn *receive, void *context);
 
+/*
+ * The same, for sampling that never ends. Where reading a DSO's debug information has used up its
+ * share of the CPU, new addresses get their function alone, without inlining or lines.
+ */
+void dso_namer_name_thriftily(struct dso_namer *namer, struct dso *dso, const uint64_t *addresses,
+                              size_t count, names_fn *receive, void *context);
+
 /* The program runs itself with this first argument to read debug information in a child. */
 #define DEBUG_READER_ARGUMENT "--read-debug-info"
 int debug_reader_main(int argc, char **argv);

@@ -128,7 +128,7 @@ static void write_headers(struct image_headers *headers, uint16_t machine)
 
 Dwarf *dwarf_image_open(int fd)
 {
-    g_autoptr(elf_file) file = elf_file_open(fd);
+    g_autoptr(ElfFile) file = elf_file_open(fd);
     struct stored_section stored[SECTION_COUNT];
     uint64_t size = LAZY_BLOCK_SIZE;
 

@@ -1,6 +1,6 @@
 /*
  * Going back in a compressed section costs far more than going on. So the work is done in passes
- * that each read forwards: units, then the entries that name their functions, then the strings.
+ * that each read forwards: units, then the entries in other units that they refer to, then strings.
  */
 #include "unwind/symbols/reader/dwarf_names.h"
 
@@ -12,10 +12,12 @@
 #include "unwind/symbols/reader/lines.h"
 #include "unwind/symbols/reader/scopes.h"
 #include "unwind/symbols/reader/units.h"
+#include "unwind/symbols/short_name.h"
 
 struct function {
-    struct scope scope;
-    struct scope_name spelling;
+    Dwarf_Die die;
+    bool spelt;
+    struct spelling spelling;
     char *name;
 };
 
@@ -43,7 +45,10 @@ static struct function *function_of(struct search *search, const struct scope *s
     struct function *function = g_hash_table_lookup(search->functions, origin.addr);
     if (!function) {
         function = g_new0(struct function, 1);
-        function->scope.die = origin;
+        function->die = origin;
+        function->spelt = origin.cu == scope->die.cu;
+        if (function->spelt)
+            function->spelling = spelling_of(origin);
         g_hash_table_insert(search->functions, origin.addr, function);
     }
     return function;
@@ -58,12 +63,32 @@ static uint32_t number_of(Dwarf_Die die, unsigned name)
     return value;
 }
 
+static uint32_t declared(Dwarf_Die die, unsigned name)
+{
+    Dwarf_Attribute attribute;
+    Dwarf_Word value = 0;
+
+    dwarf_formudata(dwarf_attr_integrate(&die, name, &attribute), &value);
+    return value;
+}
+
+/* GCC splits a function and may inline the part back, as a call from its own declaration. */
+static bool is_part_of_caller(struct search *search, const struct scope *scope)
+{
+    return scope->caller && function_of(search, scope) == function_of(search, scope->caller) &&
+           (number_of(scope->die, DW_AT_call_line) == 0 ||
+            (number_of(scope->die, DW_AT_call_line) == declared(scope->die, DW_AT_decl_line) &&
+             number_of(scope->die, DW_AT_call_column) == declared(scope->die, DW_AT_decl_column)));
+}
+
 static GArray *places_of(struct search *search, struct line_table *lines, const struct scope *scope,
                          struct source_position position)
 {
     GArray *places = g_array_new(false, false, sizeof(struct place));
 
     do {
+        while (scope && is_part_of_caller(search, scope))
+            scope = scope->caller;
         struct place place = {
             .function = scope ? function_of(search, scope) : NULL,
             .file = position.line ? line_table_path(lines, position.file) : NULL,
@@ -78,7 +103,7 @@ static GArray *places_of(struct search *search, struct line_table *lines, const 
     return places;
 }
 
-static void read_unit(Dwarf_Die *unit, const size_t *indexes, size_t count, void *context)
+static void read_unit(Dwarf_Die *unit, const uint64_t *indexes, size_t count, void *context)
 {
     struct search *search = context;
     g_autofree uint64_t *addresses = g_new(uint64_t, count);
@@ -105,28 +130,46 @@ static int compare_by_entry(const void *left, const void *right)
 {
     const struct function *a = left, *b = right;
 
-    return compare_pointers(a->scope.die.addr, b->scope.die.addr);
+    return compare_pointers(a->die.addr, b->die.addr);
 }
 
-static int compare_by_string(const void *left, const void *right)
+static int compare_by_target(const void *left, const void *right)
 {
-    const struct function *a = left, *b = right;
+    return compare_pointers(*(const char *const *)left, *(const char *const *)right);
+}
 
-    return compare_pointers(a->spelling.linkage ? a->spelling.linkage : a->spelling.plain,
-                            b->spelling.linkage ? b->spelling.linkage : b->spelling.plain);
+static void copy_strings(GList *functions)
+{
+    g_autoptr(GList) pointers = NULL;
+
+    for (GList *item = functions; item; item = item->next) {
+        struct spelling *spelling = &((struct function *)item->data)->spelling;
+        pointers = g_list_prepend(g_list_prepend(pointers, &spelling->linkage), &spelling->plain);
+        for (guint i = 0; spelling->around && i < spelling->around->len; i++)
+            pointers = g_list_prepend(pointers, &spelling->around->pdata[i]);
+    }
+    pointers = g_list_sort(pointers, compare_by_target);
+    for (GList *item = pointers; item; item = item->next)
+        *(char **)item->data = g_strdup(*(char **)item->data);
 }
 
 /* A linkage name that is not mangled is an alias, such as glibc's __GI_memcpy. */
-static char *readable_name(const struct scope_name *spelling)
+static char *readable_name(struct demangler *demangler, const struct spelling *spelling)
 {
-    GString *name = g_string_new(spelling->qualifier);
+    GString *name = g_string_new(NULL);
 
+    for (guint i = 0; spelling->around && i < spelling->around->len; i++) {
+        if (spelling->around->pdata[i])
+            g_string_append_printf(name, "%s::", (const char *)spelling->around->pdata[i]);
+    }
     if (spelling->linkage && (is_mangled(spelling->linkage) || !spelling->plain))
-        demangle(spelling->linkage, name);
+        g_string_assign(name, demangler_name(demangler, spelling->linkage));
     else if (spelling->plain)
         g_string_append(name, spelling->plain);
-    if (spelling->qualifier)
+    if (spelling->around) {
+        g_string_replace(name, "<lambda>", "{lambda}", 0);
         shorten_cxx_name(name);
+    }
     return g_string_free(name, false);
 }
 
@@ -136,12 +179,15 @@ static void name_functions(GHashTable *table)
 
     for (GList *item = functions; item; item = item->next) {
         struct function *function = item->data;
-        function->spelling = scope_name(&function->scope);
+        if (!function->spelt)
+            function->spelling = spelling_of(function->die);
     }
-    functions = g_list_sort(functions, compare_by_string);
+    copy_strings(functions);
+
+    g_autoptr(Demangler) demangler = demangler_new();
     for (GList *item = functions; item; item = item->next) {
         struct function *function = item->data;
-        function->name = readable_name(&function->spelling);
+        function->name = readable_name(demangler, &function->spelling);
     }
 }
 

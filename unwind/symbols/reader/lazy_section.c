@@ -17,8 +17,6 @@
 #define KEEP_ALL_BLOCKS 128
 #define MAX_CHECKPOINTS 256
 #define MIN_CHECKPOINT_SPACING 8
-/* Beyond this many, a large section's blocks are dropped, to be inflated again if need be. */
-#define MAX_RESIDENT_BLOCKS 1024
 
 struct checkpoint {
     struct inflate_state state;
@@ -40,6 +38,12 @@ struct lazy_section {
 };
 
 static GSList *sections;
+static uint64_t max_resident_blocks = KEEP_ALL_BLOCKS;
+
+void lazy_sections_limit(uint64_t bytes)
+{
+    max_resident_blocks = MAX(bytes / LAZY_BLOCK_SIZE, KEEP_ALL_BLOCKS);
+}
 
 static bool refill(struct lazy_section *section)
 {
@@ -134,7 +138,7 @@ static void seek(struct lazy_section *section, size_t block)
 static void bring_in(struct lazy_section *section, size_t block)
 {
     if (section->spacing) {
-        if (section->resident_blocks >= MAX_RESIDENT_BLOCKS)
+        if (section->resident_blocks >= max_resident_blocks)
             drop_blocks(section);
         seek(section, block);
     }

@@ -32,3 +32,6 @@ struct stored_section {
  * the data is damaged, the section reads as zeros.
  */
 void lazy_section_add(const struct stored_section *stored, uint8_t *memory);
+
+/* A zlib section that has more than this in memory drops it, to inflate it again if need be. */
+void lazy_sections_limit(uint64_t bytes);

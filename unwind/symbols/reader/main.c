@@ -16,10 +16,12 @@
 #include "unwind/symbols/demangle.h"
 #include "unwind/symbols/download.h"
 #include "unwind/symbols/reader/dwarf_names.h"
+#include "unwind/symbols/reader/lazy_section.h"
 #include "unwind/symbols/symbol_table.h"
 
-#define MAX_CPU_SECONDS 60
+#define MAX_CPU_SECONDS 30
 #define MAX_SECONDS 300
+#define SECTION_SHARE 16 /* of the memory cap */
 #define MAX_MINI_DEBUG_INFO_SIZE (128 << 20)
 
 #if defined(__SANITIZE_ADDRESS__) || defined(__SANITIZE_THREAD__)
@@ -37,14 +39,16 @@ static void limit(int resource, uint64_t value)
 static void confine(uint64_t memory_bytes)
 {
     static const int allowed[] = {
-        SCMP_SYS(read),         SCMP_SYS(pread64),      SCMP_SYS(write),
-        SCMP_SYS(fstat),        SCMP_SYS(fstat64),      SCMP_SYS(newfstatat),
-        SCMP_SYS(statx),        SCMP_SYS(fcntl),        SCMP_SYS(fcntl64),
-        SCMP_SYS(mmap),         SCMP_SYS(mmap2),        SCMP_SYS(munmap),
-        SCMP_SYS(mremap),       SCMP_SYS(mprotect),     SCMP_SYS(madvise),
-        SCMP_SYS(brk),          SCMP_SYS(futex),        SCMP_SYS(memfd_create),
-        SCMP_SYS(rt_sigaction), SCMP_SYS(rt_sigreturn), SCMP_SYS(rt_sigprocmask),
-        SCMP_SYS(sigaltstack),  SCMP_SYS(exit_group),
+        SCMP_SYS(read),         SCMP_SYS(pread64),       SCMP_SYS(write),
+        SCMP_SYS(fstat),        SCMP_SYS(fstat64),       SCMP_SYS(newfstatat),
+        SCMP_SYS(statx),        SCMP_SYS(fcntl),         SCMP_SYS(fcntl64),
+        SCMP_SYS(mmap),         SCMP_SYS(mmap2),         SCMP_SYS(munmap),
+        SCMP_SYS(mremap),       SCMP_SYS(mprotect),      SCMP_SYS(madvise),
+        SCMP_SYS(brk),          SCMP_SYS(futex),         SCMP_SYS(memfd_create),
+        SCMP_SYS(rt_sigaction), SCMP_SYS(rt_sigreturn),  SCMP_SYS(rt_sigprocmask),
+        SCMP_SYS(sigaltstack),  SCMP_SYS(exit_group),    SCMP_SYS(gettid),
+        SCMP_SYS(timer_create), SCMP_SYS(timer_settime), SCMP_SYS(timer_settime64),
+        SCMP_SYS(timer_delete),
     };
 
     /* Unlike RLIMIT_AS, this leaves out mapped files and sections that are not inflated. */
@@ -114,18 +118,18 @@ static int unpack_mini_debug_info(const struct elf_file *file)
 
 static void answer_from_mini_debug_info(const uint64_t *addresses, size_t count)
 {
-    g_autoptr(elf_file) outer = elf_file_open(CHILD_FD_FILE);
-    g_autoptr(elf_file) file = elf_file_open(unpack_mini_debug_info(outer));
+    g_autoptr(ElfFile) outer = elf_file_open(CHILD_FD_FILE);
+    g_autoptr(ElfFile) file = elf_file_open(unpack_mini_debug_info(outer));
     g_autofree struct symbol_match *matches = g_new0(struct symbol_match, count);
     g_autoptr(GStringChunk) strings = g_string_chunk_new(ELF_STRING_MAX);
-    g_autoptr(GString) name = g_string_new(NULL);
+    g_autoptr(Demangler) demangler = demangler_new();
 
     symbol_table_search(file, elf_file_section_of_type(file, SHT_SYMTAB), addresses, count, matches,
                         strings);
     for (size_t i = 0; i < count; i++) {
         if (matches[i].name) {
-            demangle(matches[i].name, name);
-            write_answer(i, &(struct source_name){.function = name->str}, 1, NULL);
+            const char *name = demangler_name(demangler, matches[i].name);
+            write_answer(i, &(struct source_name){.function = name}, 1, NULL);
         }
     }
 }
@@ -144,6 +148,7 @@ static int answer_query(const char *task, uint64_t memory_bytes)
         return EXIT_FAILURE;
 
     confine(memory_bytes);
+    lazy_sections_limit(memory_bytes / SECTION_SHARE);
     if (g_str_equal(task, DEBUG_TASK_MINI))
         answer_from_mini_debug_info(addresses, count);
     else

@@ -101,21 +101,18 @@ static bool child_around(Dwarf_Die *parent, const Dwarf_Die *target, Dwarf_Die *
     return true;
 }
 
-static void append_scope(GString *qualifier, Dwarf_Die *die)
+static const char *scope_name(Dwarf_Die *die)
 {
     const char *name = dwarf_diename(die);
     int tag = dwarf_tag(die);
 
-    if (tag == DW_TAG_namespace && !name)
-        name = "(anonymous namespace)";
-    else if (!name && tag != DW_TAG_lexical_block)
-        name = "{unnamed}";
-    if (name)
-        g_string_append_printf(qualifier, "%s::", name);
+    if (name || tag == DW_TAG_lexical_block)
+        return name;
+    return tag == DW_TAG_namespace ? "(anonymous namespace)" : "{unnamed}";
 }
 
 /* GCC gives no linkage name to a function that is local to its file. */
-static char *qualifier_of(Dwarf_Die *declaration)
+static GPtrArray *scopes_around(Dwarf_Die *declaration)
 {
     Dwarf_Die around, child;
 
@@ -132,17 +129,16 @@ static char *qualifier_of(Dwarf_Die *declaration)
         break;
     }
 
-    GString *qualifier = g_string_new(NULL);
+    GPtrArray *names = g_ptr_array_new();
     for (; child_around(&around, declaration, &child) && child.addr < declaration->addr;
          around = child)
-        append_scope(qualifier, &child);
-    return g_string_free(qualifier, false);
+        g_ptr_array_add(names, (void *)scope_name(&child));
+    return names;
 }
 
-struct scope_name scope_name(const struct scope *scope)
+struct spelling spelling_of(Dwarf_Die die)
 {
-    struct scope_name name = {0};
-    Dwarf_Die die = scope->die;
+    struct spelling name = {0};
     int references = 0;
 
     do {
@@ -155,6 +151,6 @@ struct scope_name scope_name(const struct scope *scope)
     } while (!(name.linkage && name.plain) && references++ < MAX_REFERENCES &&
              follow_to_declaration(&die));
     if (!name.linkage && name.plain)
-        name.qualifier = qualifier_of(&die);
+        name.around = scopes_around(&die);
     return name;
 }

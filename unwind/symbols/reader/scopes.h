@@ -17,10 +17,10 @@ void scopes_find(Dwarf_Die *unit, const uint64_t *addresses, size_t count,
                  const struct scope **innermost, GPtrArray *owner);
 
 /* A function's name as it is spelt in the file. */
-struct scope_name {
+struct spelling {
     const char *linkage, *plain; /* either may be NULL */
-    char *qualifier;             /* "ns::Class::", where there is no linkage name; or NULL */
+    GPtrArray *around; /* without a linkage name: its namespaces and classes, outermost first */
 };
 
 /* Does not touch the strings themselves, so that they can be inflated in order later. */
-struct scope_name scope_name(const struct scope *scope);
+struct spelling spelling_of(Dwarf_Die die);

@@ -6,24 +6,29 @@
 #include "unwind/symbols/addresses.h"
 #include "unwind/symbols/reader/dwarf_image.h"
 
-#define NO_UNIT UINT64_MAX
-
 struct search {
     const uint64_t *addresses;
     size_t count, unplaced;
-    uint64_t *unit_of; /* the offset of each address's unit */
+    bool *placed;
+    GHashTable *units; /* from a unit's offset to the indexes of its addresses */
 };
 
 static void claim(struct search *search, uint64_t start, uint64_t end, uint64_t unit)
 {
     if (is_discarded(start))
         return;
-    for (size_t i = address_lower_bound(search->addresses, search->count, start);
+    for (uint64_t i = address_lower_bound(search->addresses, search->count, start);
          i < search->count && search->addresses[i] < end; i++) {
-        if (search->unit_of[i] == NO_UNIT) {
-            search->unit_of[i] = unit;
-            search->unplaced--;
+        if (search->placed[i])
+            continue;
+        GArray *indexes = g_hash_table_lookup(search->units, GSIZE_TO_POINTER(unit));
+        if (!indexes) {
+            indexes = g_array_new(false, false, sizeof i);
+            g_hash_table_insert(search->units, GSIZE_TO_POINTER(unit), indexes);
         }
+        g_array_append_val(indexes, i);
+        search->placed[i] = true;
+        search->unplaced--;
     }
 }
 
@@ -62,58 +67,39 @@ static void claim_listed_ranges(struct search *search, Dwarf *dwarf)
     }
 }
 
-static bool open_unit(Dwarf *dwarf, Dwarf_Off offset, Dwarf_Off *next, Dwarf_Die *unit)
-{
-    size_t header_size;
-
-    return dwarf_nextcu(dwarf, offset, next, &header_size, NULL, NULL, NULL) == 0 &&
-           dwarf_offdie(dwarf, offset + header_size, unit);
-}
-
 /* Clang and Go write no .debug_aranges. */
-static void claim_unlisted_ranges(struct search *search, Dwarf *dwarf)
+static void claim_unlisted_ranges(struct search *search, Dwarf_Die *unit, uint64_t offset)
 {
     Dwarf_Addr base, start, end;
-    Dwarf_Die unit;
 
-    for (Dwarf_Off offset = 0, next; search->unplaced > 0 && open_unit(dwarf, offset, &next, &unit);
-         offset = next) {
-        for (ptrdiff_t at = 0; (at = dwarf_ranges(&unit, at, &base, &start, &end)) > 0;)
-            claim(search, start, end, offset);
-    }
-}
-
-static int compare_by_unit(const void *left, const void *right, void *unit_of)
-{
-    size_t a = *(const size_t *)left, b = *(const size_t *)right;
-    int order = address_compare((uint64_t *)unit_of + a, (uint64_t *)unit_of + b);
-
-    return order ? order : (a > b) - (a < b);
+    for (ptrdiff_t at = 0; (at = dwarf_ranges(unit, at, &base, &start, &end)) > 0;)
+        claim(search, start, end, offset);
 }
 
 void units_visit(Dwarf *dwarf, const uint64_t *addresses, size_t count, unit_fn *visit,
                  void *context)
 {
-    g_autofree uint64_t *unit_of = g_new(uint64_t, count);
-    g_autofree size_t *order = g_new(size_t, count);
-    struct search search = {addresses, count, count, unit_of};
+    g_autofree bool *placed = g_new0(bool, count);
+    g_autoptr(GHashTable) units =
+        g_hash_table_new_full(NULL, NULL, NULL, (GDestroyNotify)g_array_unref);
+    struct search search = {addresses, count, count, placed, units};
+    size_t header_size;
+    Dwarf_Die unit;
 
-    for (size_t i = 0; i < count; i++) {
-        unit_of[i] = NO_UNIT;
-        order[i] = i;
-    }
     claim_listed_ranges(&search, dwarf);
-    claim_unlisted_ranges(&search, dwarf);
-    qsort_r(order, count, sizeof *order, compare_by_unit, unit_of);
+    for (Dwarf_Off offset = 0, next;
+         (search.unplaced > 0 || g_hash_table_size(units) > 0) &&
+         dwarf_nextcu(dwarf, offset, &next, &header_size, NULL, NULL, NULL) == 0 &&
+         dwarf_offdie(dwarf, offset + header_size, &unit);
+         offset = next) {
+        if (search.unplaced > 0)
+            claim_unlisted_ranges(&search, &unit, offset);
 
-    for (size_t first = 0, end = 0; first < count - search.unplaced; first = end) {
-        uint64_t offset = unit_of[order[first]];
-        Dwarf_Off next;
-        Dwarf_Die unit;
-
-        while (end < count && unit_of[order[end]] == offset)
-            end++;
-        if (open_unit(dwarf, offset, &next, &unit))
-            visit(&unit, order + first, end - first, context);
+        GArray *indexes = g_hash_table_lookup(units, GSIZE_TO_POINTER(offset));
+        if (indexes) {
+            g_array_sort(indexes, address_compare);
+            visit(&unit, (const void *)indexes->data, indexes->len, context);
+            g_hash_table_remove(units, GSIZE_TO_POINTER(offset));
+        }
     }
 }

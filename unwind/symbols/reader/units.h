@@ -5,7 +5,7 @@
 #include <stdbool.h>
 
 /* `indexes` ascend, and index the addresses that lie in `unit`. */
-typedef void unit_fn(Dwarf_Die *unit, const size_t *indexes, size_t count, void *context);
+typedef void unit_fn(Dwarf_Die *unit, const uint64_t *indexes, size_t count, void *context);
 
 /* Visits the units that hold any of the ascending `addresses`, in the order of the file. */
 void units_visit(Dwarf *dwarf, const uint64_t *addresses, size_t count, unit_fn *visit,
