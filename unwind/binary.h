@@ -62,5 +62,11 @@ void binary_charge(struct binary *binary, size_t bytes);
 /* The function around `address`, according to .eh_frame or .debug_frame. */
 bool cfi_function_at(struct binary *binary, uint64_t address, struct extent *function);
 
+/*
+ * If the FDE at `address` is for the out-of-line part of a function, and so starts with a frame in
+ * place, finds the start of the main part.
+ */
+bool cfi_hot_part(struct binary *binary, uint64_t address, uint64_t *start);
+
 /* The stretch around `address`, which no FDE covers, between the FDEs on either side. */
 struct extent cfi_gap_at(struct binary *binary, uint64_t address);

@@ -1,6 +1,7 @@
 libunwind_a_SOURCES += \
 	unwind/answer.c \
 	unwind/arch.h \
+	unwind/arch/x86_64/cfi.c \
 	unwind/arch/x86_64/from_entry.c \
 	unwind/arch/x86_64/from_return.c \
 	unwind/arch/x86_64/go.c \

@@ -34,6 +34,7 @@ class Case:
     source: str = "workload.c"
     extra: tuple[str, ...] = ()
     options: tuple[str, ...] = ("--from-entry",)
+    arguments: tuple[str, ...] = ()
 
     def __str__(self) -> str:
         return " ".join([self.source, self.compiler, self.level, "fp" * self.frame_pointers or "no-fp",
@@ -61,8 +62,8 @@ def build(case: Case, program: Path) -> None:
 def run(case: Case, program: Path) -> dict:
     """The judge's report: see judge.h."""
     build(case, program)
-    return json.loads(subprocess.run([STEPPER, *case.options, program], check=True, timeout=600,
-                                     stdout=subprocess.PIPE).stdout)
+    command = [STEPPER, *case.options, program, *case.arguments]
+    return json.loads(subprocess.run(command, check=True, timeout=600, stdout=subprocess.PIPE).stdout)
 
 
 def total(counts: dict) -> int:

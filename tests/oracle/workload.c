@@ -217,8 +217,14 @@ static NOINLINE _Noreturn void finish(void)
     exit(0);
 }
 
-int main(void)
+int main(int argc, char **argv)
 {
+#ifdef __GLIBC__
+    if (argc > 1 && !strcmp(argv[1], "coroutines")) {
+        use_coroutines();
+        return 0;
+    }
+#endif
     sigaction(SIGURG, &(struct sigaction){.sa_handler = handler}, NULL);
     for (int i = 0; i < three; i++) {
         sink = tail_call(i) + tail_call_through(tail_call, i) + recurse(three + i);
@@ -230,8 +236,5 @@ int main(void)
     use_longjmp();
     use_signals();
     use_threads();
-#ifdef __GLIBC__
-    use_coroutines();
-#endif
     finish();
 }

@@ -6,6 +6,7 @@
 #include <unistd.h>
 
 #include "unwind/dso_file.h"
+#include "unwind/symbols/debug_file.h"
 
 #define MAX_SECTION_BYTES (32 << 20)
 
@@ -58,5 +59,11 @@ static uint8_t *read_section(Elf *elf, size_t *size)
 
 uint8_t *debug_frame_read(struct dso *dso, size_t *size)
 {
-    return read_section(dso_open_elf(dso), size);
+    uint8_t *contents = read_section(dso_open_elf(dso), size);
+    int fd = contents ? -1 : debug_file_open(dso);
+    if (fd >= 0) {
+        contents = read_section(elf_begin(fd, ELF_C_READ, NULL), size);
+        close(fd);
+    }
+    return contents;
 }

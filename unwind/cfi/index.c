@@ -165,6 +165,24 @@ bool cfi_function_at(struct binary *binary, uint64_t address, struct extent *fun
     return true;
 }
 
+bool cfi_hot_part(struct binary *binary, uint64_t address, uint64_t *start)
+{
+    struct cfi_index *index = binary_part(binary, &eh_frame_part);
+    struct rule rule;
+    if (!eh_frame_rule(binary, (struct code_site){.address = address}, &rule) ||
+        (rule.cfa.base == binary->arch->sp && rule.cfa.offset <= binary->arch->word_size))
+        return false;
+    /* The compiler writes the two FDEs one after the other, and linkers keep them so. */
+    int32_t own = index->rows[rows_up_to(index, address) - 1].position, best = INT32_MIN;
+    for (size_t row = 0; row < index->count; row++) {
+        if (index->rows[row].position < own && index->rows[row].position > best) {
+            best = index->rows[row].position;
+            *start = row_function(index, row);
+        }
+    }
+    return best != INT32_MIN;
+}
+
 struct extent cfi_gap_at(struct binary *binary, uint64_t address)
 {
     struct extent code = binary_code_at(binary, address);

@@ -17,16 +17,22 @@ struct search {
     uint64_t site;  /* inside the instruction to reach */
     uint64_t block; /* the nearest candidate, which a switch may be the only way into */
     unsigned budget;
-    uint64_t entry;
-    struct machine machine; /* at `site` */
+    bool whole_function; /* go on past the site, to see whether anything else moves sp */
+
+    bool found;
+ bool stands_alone; /* it makes a frame or a tail call, so no call falls into it */
+ uint64_t entry;
+    struct machine machine; /* at the site */
 };
 
+/* What following the code from one candidate has shown. */
 struct trial {
-    bool reached, has_frame, returns, has_switch;
+    bool reached, returns, has_frame, has_switch, moves_sp, stands_alone;
+    struct machine at_site;
     struct path at_switch;
 };
 
-static bool is_saved(const struct machine *machine, unsigned reg)
+static bool is_kept(const struct machine *machine, unsigned reg)
 {
     for (size_t i = 0; i < machine->store_count; i++)
         if (value_equal(machine->stores[i].value, initial_value(reg)))
@@ -45,120 +51,183 @@ static bool keeps_to_abi(const struct path *path, const struct instruction *inst
     if (instruction->operation < OP_CALL)
         return true;
     for (unsigned reg = 0; reg < X86_REGISTERS; reg++)
-        if (X86_CALLEE_SAVED >> reg & 1 && !is_saved(&path->machine, reg))
+        if (X86_CALLEE_SAVED >> reg & 1 && !is_kept(&path->machine, reg))
             return false;
     return !instruction_is_call(instruction) || !value_equal(sp, initial_value(RSP));
 }
 
+static void note(const struct search *search, const struct paths *paths, struct trial *trial)
+{
+    const struct path *path = &paths->path;
+    struct value sp = path->machine.registers[RSP];
+    unsigned operation = paths->instruction.operation;
+    if (search->site - path->address < paths->instruction.length && !trial->reached) {
+        trial->reached = true;
+        trial->at_site = path->machine;
+    }
+    trial->returns |= operation == OP_RETURN || operation == OP_JUMP_IMPORT;
+    trial->stands_alone |= operation == OP_JUMP_INDIRECT || !value_equal(sp, initial_value(RSP));
+    if (operation < OP_CALL || value_equal(sp, initial_value(RSP)))
+        return;
+    trial->moves_sp |= sp.origin != RSP && operation <= OP_SWITCH;
+    /* The case of a switch may push arguments for a call, but has dropped them by its next jump. */
+    trial->has_frame |= operation >= OP_BRANCH;
+    /* An exception's handler is entered as if by a switch from a call. */
+    bool is_switch = operation == OP_SWITCH || operation == OP_JUMP_INDIRECT ||
+                     (search->whole_function && operation < OP_BRANCH && sp.origin == RSP);
+    if (is_switch && !trial->has_switch) {
+        trial->has_frame = trial->has_switch = true;
+        trial->at_switch = *path;
+    }
+}
+
 /* Follows every path. False if the start is no entry. */
-static bool follow(struct search *search, struct paths *paths, struct trial *trial)
+static bool follow(const struct search *search, struct paths *paths, struct trial *trial)
 {
     while (paths_next(paths)) {
         const struct path *path = &paths->path;
-        bool in_frame = !value_equal(path->machine.registers[RSP], initial_value(RSP));
-        if (search->site - path->address < paths->instruction.length && !trial->reached) {
-            trial->reached = true;
-            search->machine = path->machine;
-        }
-        if (!keeps_to_abi(path, &paths->instruction)) {
-            /* After a call, the fault may be that the call does not return. */
-            if (!path->doubtful_calls)
-                return false;
-            paths_drop(paths);
-        }
-        trial->has_frame |= in_frame;
-        trial->returns |= paths->instruction.operation == OP_RETURN;
-        if (paths->instruction.operation == OP_JUMP_INDIRECT && in_frame && !trial->has_switch) {
-            trial->has_switch = true;
-            trial->at_switch = *path;
-        }
-        if (trial->reached && path->doubtful_calls)
+        bool lost = path->left_call && path->address == search->entry && search->stands_alone;
+        if (!lost && !path->strayed && keeps_to_abi(path, &paths->instruction))
+            note(search, paths, trial);
+        else if (path->doubtful_calls)
+            paths_drop(paths); /* the fault may be that a call does not return */
+        else
+            return false;
+        if (trial->reached && trial->has_frame && paths->path.doubtful_calls &&
+            !search->whole_function)
             break;
     }
     return true;
 }
 
+/* Whether the site's block is a case of the switch that `trial` has met. */
+static bool follow_switch(const struct search *search, struct paths *paths, struct trial *trial)
+{
+    unsigned joins = paths->joins;
+    trial->at_switch.address = search->block;
+    trial->at_switch.doubtful_calls = 0;
+    trial->returns = false;
+    paths_restart(paths, &trial->at_switch);
+    /* A block that would do as a function of its own has to show that it is not one. */
+    return follow(search, paths, trial) &&
+           (!search->found || trial->returns || paths->joins > joins);
+}
+
+/* Returns whether `entry` is surely a function's, which ends the search. */
 static bool try_entry(struct search *search, uint64_t entry)
 {
     unsigned budget = MIN(search->budget, MAX_INSTRUCTIONS);
     g_autoptr(Paths) paths = paths_new(search->code, entry, budget);
     struct trial trial = {0};
-    bool is_entry = follow(search, paths, &trial) && (trial.has_frame || trial.returns);
-    if (is_entry && !trial.reached && trial.has_switch) {
-        trial.at_switch.address = search->block;
-        paths_drop(paths);
-        paths_add(paths, &trial.at_switch);
-        is_entry = follow(search, paths, &trial);
-    }
+    bool possible = follow(search, paths, &trial);
+    bool sure = possible && (trial.has_frame || (trial.returns && trial.reached));
+    if (sure && !trial.reached && trial.has_switch)
+        possible = follow_switch(search, paths, &trial);
     search->budget -= budget - paths->budget;
-    if (!is_entry || !trial.reached)
-        return false;
-    if (paths->sp_varies)
-        search->machine.registers[RSP].origin = ORIGIN_UNKNOWN;
-    search->machine.origins = NULL;
-    search->entry = entry;
-    return true;
+
+    if (possible && trial.reached && (sure || !search->found)) {
+        search->found = true;
+        search->stands_alone = trial.stands_alone;
+ search->entry = entry;
+        search->machine = trial.at_site;
+        search->machine.origins = NULL;
+        if (paths->sp_varies || (search->whole_function && (trial.moves_sp || !paths->budget)))
+            search->machine.registers[RSP].origin = ORIGIN_UNKNOWN;
+    }
+    return sure;
 }
 
-/* Decoding falls into step with the true instructions within a few of them. */
-static GArray *find_candidates(struct code *code, uint64_t from, uint64_t to, bool from_is_start)
+static bool starts_frame(const struct instruction *instruction)
+{
+    return instruction->operation == OP_PUSH ||
+           (instruction->operation == OP_MOVE && instruction->reg == RSP &&
+            instruction->offset < 0);
+}
+
+/*
+ * Decoding falls into step with the true instructions within a few of them. `*bounded` says that
+ * a function starts at `from`, and is set if one is seen to start later.
+ */
+static GArray *find_candidates(struct code *code, uint64_t from, uint64_t to, bool *bounded)
 {
     GArray *candidates = g_array_new(FALSE, FALSE, sizeof(uint64_t));
-    bool after_end = from_is_start, after_call = false;
+    bool after_end = *bounded, after_call = false;
+    unsigned fill = 0;
     for (uint64_t address = from; address <= to;) {
         struct instruction instruction = code_instruction(code, address);
-        if (instruction.operation != OP_PADDING) {
-            /* What follows a call is suspect if it could start a frame, or is aligned. */
-            bool starts_frame = instruction.operation == OP_PUSH ||
-                                (instruction.operation == OP_MOVE && instruction.reg == RSP &&
-                                 instruction.offset < 0);
-            if (instruction.operation != OP_TRAP &&
-                (after_end || (after_call && (starts_frame || address % FUNCTION_ALIGNMENT == 0))))
+        bool aligned = address % FUNCTION_ALIGNMENT == 0;
+        if (instruction.operation == OP_TRAP) {
+            after_end = true;
+            fill++;
+        } else if (instruction.operation != OP_PADDING) {
+            /* Linkers put traps between functions, and nothing puts several inside one. */
+            if (fill > 2 && aligned) {
+                g_array_set_size(candidates, 0);
+                *bounded = true;
+            }
+            if (after_end || (after_call && (aligned || starts_frame(&instruction))))
                 g_array_append_val(candidates, address);
             after_end = instruction_ends_flow(&instruction);
             after_call = instruction_is_call(&instruction);
+            fill = 0;
         }
         address += instruction.length;
     }
     return candidates;
 }
 
-static bool find_entry(struct binary *binary, struct search *search)
+static void try_candidates(struct search *search, uint64_t lowest)
 {
-    struct extent bounds;
-    if (cfi_function_at(binary, search->site, &bounds))
-        return try_entry(search, bounds.start);
-    bounds = cfi_gap_at(binary, search->site);
-
     uint64_t tried = search->site + 1;
-    for (uint64_t window = FIRST_WINDOW; window <= LAST_WINDOW; window *= 4) {
-        bool last = search->site - bounds.start <= window;
+    bool bounded = false;
+    for (uint64_t window = FIRST_WINDOW; !bounded && window <= LAST_WINDOW; window *= 4) {
+        bounded = search->site - lowest <= window;
         g_autoptr(GArray) candidates = find_candidates(
-            search->code, last ? bounds.start : search->site - window, tried - 1, last);
-        for (guint i = candidates->len; i-- && search->budget;) {
+            search->code, bounded ? lowest : search->site - window, tried - 1, &bounded);
+        for (guint i = candidates->len; i--;) {
             tried = g_array_index(candidates, uint64_t, i);
             search->block = search->block ? search->block : tried;
-            if (try_entry(search, tried))
-                return true;
+            if (!search->budget || try_entry(search, tried))
+                return;
         }
-        if (last || !search->budget)
-            break;
     }
-    return false;
+}
+
+/* The part of a function that GCC moves out of line is entered in the middle of its frame. */
+static void search_function(struct binary *binary, struct search *search, struct extent function)
+{
+    bool bounded = true;
+    g_autoptr(GArray) blocks =
+        find_candidates(search->code, function.start, search->site, &bounded);
+    search->block = blocks->len ? g_array_index(blocks, uint64_t, blocks->len - 1) : function.start;
+    uint64_t hot_part;
+    if (cfi_hot_part(binary, function.start, &hot_part))
+        try_entry(search, hot_part);
+    else
+        try_entry(search, function.start);
 }
 
 static bool search_at(struct binary *binary, uint64_t address, struct search *search)
 {
     *search =
         (struct search){.code = code_of(binary), .site = address, .budget = MAX_TOTAL_INSTRUCTIONS};
-    return search->code && binary_code_at(binary, address).size && find_entry(binary, search);
+    if (!search->code || !binary_code_at(binary, address).size)
+        return false;
+    struct extent function;
+    search->whole_function = cfi_function_at(binary, address, &function);
+    if (search->whole_function)
+        search_function(binary, search, function);
+    else
+        try_candidates(search, cfi_gap_at(binary, address).start);
+    return search->found;
 }
 
 bool x86_rule_from_entry(struct binary *binary, struct code_site site, struct rule *rule)
 {
     struct search search;
+    /* Code with CFI is analysed when that has failed, which may be for want of rbp. */
     return search_at(binary, code_site_inside(site), &search) &&
-           machine_rule_at_end(&search.machine, rule);
+           machine_rule_at_end(&search.machine, search.whole_function, rule);
 }
 
 bool x86_function_start(struct binary *binary, uint64_t address, uint64_t *start)

@@ -7,34 +7,8 @@
 #include "unwind/arch/x86_64/x86_64.h"
 
 #define MAX_INSTRUCTIONS 20000
-#define MAX_CALLEE_INSTRUCTIONS 4000
-#define STACK_ALIGNMENT 16
 
-static bool callee_returns(struct code *code, uint64_t address)
-{
-    struct instruction call = code_instruction(code, address);
-    if (call.operation != OP_CALL)
-        return false;
-    g_autoptr(Paths) paths =
-        paths_new(code, instruction_target(&call, address), MAX_CALLEE_INSTRUCTIONS);
-    while (paths_next(paths) && !paths->path.doubtful_calls)
-        if (paths->instruction.operation == OP_RETURN)
-            return true;
-    return false;
-}
-
-/*
- * Past a call that never returns, a path runs into the next function and out of its return. Then
- * sp is as it was at the call, which the ABI's alignment rules out for a true return.
- */
-static bool breaks_alignment(const struct path *path)
-{
-    struct value sp = path->machine.registers[RSP];
-    return path->doubtful_calls && sp.origin == path->sp_at_call.origin &&
-           (sp.offset + 8 - path->sp_at_call.offset) % STACK_ALIGNMENT;
-}
-
-/* An indirect jump is a tail call, rather than a switch, if a frame has just been taken down. */
+/* An indirect jump is more likely a tail call than a switch if a frame has just been taken down. */
 static bool has_left_frame(const struct path *path)
 {
     struct value sp = path->machine.registers[RSP];
@@ -47,11 +21,10 @@ static enum certainty judge_exit(struct paths *paths, struct rule *rule)
     struct path *path = &paths->path;
     if (!machine_rule_at_start(&path->machine, rule) || (paths->sp_varies && rule->cfa.base == RSP))
         return CERTAINTY_NONE;
-    /* Assembly calls its own helpers with sp as it is, and so does GCC a local leaf. */
-    if (breaks_alignment(path) && !callee_returns(paths->code, path->first_call))
-        return CERTAINTY_GUESS;
-    if (paths->instruction.operation == OP_JUMP_INDIRECT && !has_left_frame(path))
-        return CERTAINTY_GUESS;
+    if (path->strayed)
+ return CERTAINTY_GUESS;
+    if (paths->instruction.operation == OP_JUMP_INDIRECT)
+        return has_left_frame(path) ? CERTAINTY_LIKELY : CERTAINTY_GUESS;
     return CERTAINTY_SURE;
 }
 
@@ -66,16 +39,24 @@ enum certainty x86_rule_from_return(struct binary *binary, struct code_site site
         x86_call_before(binary, site.address, &call);
         paths->path.doubtful_calls = 1;
         paths->path.sp_at_call = initial_value(RSP);
-        paths->path.first_call = site.address - call.length;
+        paths->path.last_call = site.address - call.length;
     }
 
     enum certainty best = CERTAINTY_NONE;
+    unsigned calls_to_switch = UINT_MAX;
     while (best != CERTAINTY_SURE && paths_next(paths)) {
         unsigned operation = paths->instruction.operation;
+        if (operation == OP_SWITCH || operation == OP_JUMP_INDIRECT)
+            calls_to_switch = MIN(calls_to_switch, paths->path.doubtful_calls);
         if (operation < OP_JUMP_INDIRECT || operation > OP_RETURN)
             continue;
         struct rule found;
         enum certainty certainty = judge_exit(paths, &found);
+        /* If the true way out is behind a switch, this may be its default's call to abort(). */
+        if (paths->path.doubtful_calls > calls_to_switch && certainty > CERTAINTY_LIKELY) {
+            *rule = found;
+            return CERTAINTY_LIKELY;
+        }
         if (certainty > best) {
             best = certainty;
             *rule = found;

@@ -5,7 +5,7 @@
 #include "unwind/arch/x86_64/x86_64.h"
 
 #define MAX_STUB_INSTRUCTIONS 32
-#define MAX_EXIT_INSTRUCTIONS 256
+#define MAX_EXIT_BYTES 256
 #define CLONE_LOOK_BACK 40
 #define CLONE_SPLIT_BYTES 24
 #define UCONTEXT_REGISTERS 40 /* where struct sigcontext starts */
@@ -114,34 +114,51 @@ static bool clone_rule(struct binary *binary, struct code *code, struct code_sit
     return false;
 }
 
+/* The trampoline of makecontext() has the CFI of an ordinary function. */
+static bool replaces_sp_at_once(struct binary *binary, struct code *code, uint64_t address)
+{
+    struct extent function;
+    if (!cfi_function_at(binary, address, &function))
+        return false;
+    struct instruction first = code_instruction(code, function.start);
+    if (BYTES_AT(binary, function.start, "\xf3\x0f\x1e\xfa")) /* endbr64 */
+        first = code_instruction(code, function.start + first.length);
+    return first.operation == OP_MOVE && first.reg == RSP && first.base != RSP &&
+           x86_ends_coroutine(binary, (struct code_site){.address = function.start});
+}
+
 bool x86_root_rule(struct binary *binary, struct code_site site, struct rule *rule)
 {
     struct code *code = code_of(binary);
     if (!code)
         return false;
     uint64_t entry = binary_entry(binary), address = code_site_inside(site);
-    if (entry && address - entry < MAX_STUB_INSTRUCTIONS * X86_MAX_LENGTH &&
-        stub_holds(code, entry, address)) {
+    if (replaces_sp_at_once(binary, code, address) ||
+        (entry && address - entry < MAX_STUB_INSTRUCTIONS * X86_MAX_LENGTH &&
+         stub_holds(code, entry, address))) {
         *rule = RULE_INIT(RULE_ROOT, SOURCE_ANALYSIS);
         return true;
     }
     return clone_rule(binary, code, site, rule);
 }
 
-/* Code that a coroutine returns to has nowhere to return to itself, and leaves the stack soon. */
+/* Code that a coroutine returns to has nowhere to return to itself, and leaves by a call. */
 bool x86_ends_coroutine(struct binary *binary, struct code_site site)
 {
     struct code *code = code_of(binary);
-    struct extent function;
-    if (!code ||
-        (cfi_function_at(binary, site.address, &function) && function.start != site.address))
+    struct extent function = {site.address, MAX_EXIT_BYTES};
+    if (!code || (cfi_function_at(binary, site.address, &function) && function.start != site.address) ||
+        function.size > MAX_EXIT_BYTES)
         return false;
-    g_autoptr(Paths) paths = paths_new(code, site.address, MAX_EXIT_INSTRUCTIONS);
-    bool leaves = false;
-    while (paths_next(paths) && !paths->path.doubtful_calls) {
-        if (paths->instruction.operation == OP_RETURN)
+    g_autoptr(Paths) paths = paths_new(code, site.address, MAX_EXIT_BYTES);
+    bool calls = false;
+    while (paths_next(paths)) {
+        unsigned operation = paths->instruction.operation;
+        if (paths->path.strayed || (paths->path.left_call && !extent_holds(function, paths->path.address)))
+            paths_drop(paths);
+        else if ((operation >= OP_SWITCH && operation <= OP_RETURN) || !extent_holds(function, paths->path.address))
             return false;
-        leaves |= instruction_is_call(&paths->instruction);
+        calls |= instruction_is_call(&paths->instruction);
     }
-    return leaves && paths->budget;
+    return calls;
 }

@@ -94,6 +94,8 @@ static void classify_data(ZydisMnemonic mnemonic, const ZydisDecodedOperand *ope
     else if (mnemonic != ZYDIS_MNEMONIC_LEA && operands[1].type == ZYDIS_OPERAND_TYPE_IMMEDIATE)
         set(out, OP_MOVE, reg, reg,
             mnemonic == ZYDIS_MNEMONIC_ADD ? operands[1].imm.value.s : -operands[1].imm.value.s);
+    else if (mnemonic == ZYDIS_MNEMONIC_ADD && as_register(&operands[1]) != NO_REGISTER)
+        *out = (struct instruction){.operation = OP_ADD, .length = out->length, .reg = reg, .base = NO_REGISTER, .clobbers = out->clobbers};
 }
 
 static void classify_transfer(bool is_call, const ZydisDecodedOperand *to, struct instruction *out)
@@ -101,9 +103,9 @@ static void classify_transfer(bool is_call, const ZydisDecodedOperand *to, struc
     bool import = to->type == ZYDIS_OPERAND_TYPE_MEMORY && to->mem.base == ZYDIS_REGISTER_RIP;
     if (to->type == ZYDIS_OPERAND_TYPE_IMMEDIATE)
         set(out, is_call ? OP_CALL : OP_JUMP, NO_REGISTER, NO_REGISTER, to->imm.value.s);
-    else
-        set(out,
-            is_call  ? OP_CALL_INDIRECT
+    else if (!is_call && to->type == ZYDIS_OPERAND_TYPE_MEMORY && to->mem.index && !to->mem.base)
+        set(out, OP_SWITCH, NO_REGISTER, NO_REGISTER, 0);
+    else set(out, is_call ? OP_CALL_INDIRECT
             : import ? OP_JUMP_IMPORT
                      : OP_JUMP_INDIRECT,
             as_register(to), NO_REGISTER, 0);

@@ -86,7 +86,7 @@ static bool rule_from_code(const struct jit_frame *frame, const struct memory_re
     if (run.last.operation == OP_RETURN)
         return machine_rule_at_start(&run.machine, rule);
     /* A stub that only dispatches has no frame. */
-    if (run.last.operation >= OP_JUMP_INDIRECT && run.last.operation <= OP_JUMP_IMPORT &&
+    if (run.last.operation >= OP_SWITCH && run.last.operation <= OP_JUMP_IMPORT &&
         !run.uses_frame && value_equal(fp, initial_value(RBP)) &&
         holds_code_address(frame->input, frame->sp))
         return record_rule(RSP, 8, rule);

@@ -146,18 +146,17 @@ static struct location location_at_start(const struct machine *machine, struct v
 bool machine_rule_at_start(struct machine *machine, struct rule *rule)
 {
     /* Code that drops its arguments moves the return address first; its old slot is what counts. */
-    struct value pc = load(machine, machine->registers[RSP]);
-    struct value slot =
-        pc.origin < X86_REGISTERS ? machine->registers[RSP] : loaded_from(machine, pc.origin);
-    struct value cfa = value_plus(slot, 8);
+    struct value sp = machine->registers[RSP], pc = load(machine, sp), slot = loaded_from(machine, pc.origin);
+    bool on_stack = slot.origin == RSP || slot.origin == RBP;
+    struct value cfa = value_plus(on_stack ? slot : sp, 8);
     *rule = RULE_INIT(RULE_CALL, SOURCE_ANALYSIS);
-    if (pc.offset || !set_cfa(machine, cfa, rule))
+    if (pc.offset || pc.origin == ORIGIN_UNKNOWN || !set_cfa(machine, cfa, rule))
         return false;
     rule->pc = location_at_start(machine, pc, cfa);
     for (unsigned i = 0; i < X86_REGISTERS; i++)
         if (X86_CALLEE_SAVED >> i & 1 && !value_equal(machine->registers[i], initial_value(i)))
             rule->registers[i] = location_at_start(machine, machine->registers[i], cfa);
-    return cfa.origin != RSP || cfa.offset >= (pc.origin < X86_REGISTERS ? 0 : 8);
+    return cfa.origin != RSP || cfa.offset >= (on_stack ? 8 : 0);
 }
 
 /* Where a value that a register had on entry is now. */
@@ -176,10 +175,11 @@ static struct location location_at_end(const struct machine *machine, unsigned r
     return location_unknown();
 }
 
-static bool find_cfa_at_end(const struct machine *machine, struct rule *rule)
+static bool find_cfa_at_end(const struct machine *machine, bool prefer_sp, struct rule *rule)
 {
-    /* rbp comes first since it holds even where a path that was not seen moves sp. */
-    static const uint8_t holders[] = {RBP, RSP, RBX, R12, R13, R14, R15};
+    /* rbp holds even where a path that was not seen moves sp. */
+    const uint8_t holders[] = {
+        prefer_sp ? RSP : RBP, prefer_sp ? RBP : RSP, RBX, R12, R13, R14, R15};
     for (size_t i = 0; i < G_N_ELEMENTS(holders); i++) {
         struct value value = machine->registers[holders[i]];
         if (value.origin == RSP && (holders[i] != RBP || value.offset == -8)) {
@@ -199,12 +199,12 @@ static bool find_cfa_at_end(const struct machine *machine, struct rule *rule)
     return false;
 }
 
-bool machine_rule_at_end(const struct machine *machine, struct rule *rule)
+bool machine_rule_at_end(const struct machine *machine, bool prefer_sp, struct rule *rule)
 {
     *rule = RULE_INIT(RULE_CALL, SOURCE_ANALYSIS);
     rule->pc = location_memory(BASE_CFA, -8);
     for (unsigned i = 0; i < X86_REGISTERS; i++)
         if (X86_CALLEE_SAVED >> i & 1 && !value_equal(machine->registers[i], initial_value(i)))
             rule->registers[i] = location_at_end(machine, i);
-    return find_cfa_at_end(machine, rule);
+    return find_cfa_at_end(machine, prefer_sp, rule);
 }

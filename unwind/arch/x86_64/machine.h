@@ -62,4 +62,4 @@ void machine_forget(struct machine *machine, unsigned reg);
 bool machine_rule_at_start(struct machine *machine, struct rule *rule);
 
 /* The rule for where execution has come to, given that it began at a function's entry. */
-bool machine_rule_at_end(const struct machine *machine, struct rule *rule);
+bool machine_rule_at_end(const struct machine *machine, bool prefer_sp, struct rule *rule);

@@ -1,11 +1,13 @@
 #include "unwind/arch/x86_64/paths.h"
 
 #define MAX_WAITING 1024
+#define MAX_CALLEE_INSTRUCTIONS 4000
+#define STACK_ALIGNMENT 16
 
 struct visit {
     uint64_t address; /* first, as the key */
     struct value sp;
-    unsigned doubtful_calls;
+    unsigned doubtful_calls, restarts;
 };
 
 struct paths *paths_new(struct code *code, uint64_t start, unsigned budget)
@@ -13,7 +15,8 @@ struct paths *paths_new(struct code *code, uint64_t start, unsigned budget)
     struct paths *paths = g_new(struct paths, 1);
     paths->code = code;
     paths->budget = budget;
-    paths->started = paths->sp_varies = false;
+    paths->restarts = paths->joins = 0;
+    paths->started = paths->stop_at_calls = paths->sp_varies = false;
     paths->waiting = g_array_new(FALSE, FALSE, sizeof(struct path));
     paths->after_calls = g_array_new(FALSE, FALSE, sizeof(struct path));
     paths->seen = g_hash_table_new_full(g_int64_hash, g_int64_equal, g_free, NULL);
@@ -38,9 +41,11 @@ static void queue(GArray *list, const struct path *path, uint64_t address)
     g_array_index(list, struct path, list->len - 1).address = address;
 }
 
-void paths_add(struct paths *paths, const struct path *path)
+void paths_restart(struct paths *paths, const struct path *path)
 {
-    queue(paths->waiting, path, path->address);
+    paths->path = *path;
+    paths->started = false;
+    paths->restarts++;
 }
 
 void paths_drop(struct paths *paths)
@@ -51,13 +56,45 @@ void paths_drop(struct paths *paths)
 /* Notes that the current path has passed `address`. False if another has before. */
 static bool visit(struct paths *paths, uint64_t address)
 {
-    struct visit now = {address, paths->path.machine.registers[RSP], paths->path.doubtful_calls};
+    struct visit now = {address, paths->path.machine.registers[RSP], paths->path.doubtful_calls,
+                        paths->restarts};
     const struct visit *before = g_hash_table_lookup(paths->seen, &address);
     if (!before)
         g_hash_table_add(paths->seen, g_memdup2(&now, sizeof(now)));
     else if (before->doubtful_calls == now.doubtful_calls && before->sp.origin == now.sp.origin)
         paths->sp_varies |= before->sp.offset != now.sp.offset;
+    paths->joins += before && before->restarts < now.restarts && value_equal(before->sp, now.sp);
     return !before;
+}
+
+static bool callee_returns(struct code *code, uint64_t address)
+{
+    struct instruction call = code_instruction(code, address);
+    if (call.operation != OP_CALL)
+        return false;
+    g_autoptr(Paths) paths = paths_new(code, instruction_target(&call, address), MAX_CALLEE_INSTRUCTIONS);
+    paths->stop_at_calls = true;
+    while (paths_next(paths))
+        if (paths->instruction.operation == OP_RETURN)
+            return true;
+    return false;
+}
+
+/*
+ * The ABI aligns sp alike at every call, and 8 bytes off at an entry or a return. Past a call that
+ * never returns, a path enters the next function with the wrong alignment. But assembly calls its
+ * own helpers with sp as it is, and so does GCC a local leaf.
+ */
+static void check_alignment(struct paths *paths)
+{
+    struct path *path = &paths->path;
+    unsigned operation = paths->instruction.operation;
+    bool leaves = operation >= OP_JUMP_INDIRECT && operation <= OP_RETURN;
+    struct value sp = path->machine.registers[RSP];
+    if (path->doubtful_calls && !path->strayed && (leaves || instruction_is_call(&paths->instruction)) &&
+        sp.origin == path->sp_at_call.origin &&
+        (sp.offset + 8 * leaves - path->sp_at_call.offset) % STACK_ALIGNMENT)
+        path->strayed = !callee_returns(paths->code, path->last_call);
 }
 
 static bool take_waiting(struct paths *paths)
@@ -80,9 +117,9 @@ static bool advance(struct paths *paths)
     struct path *path = &paths->path;
     const struct instruction *instruction = &paths->instruction;
     uint64_t address = path->address, target = instruction_target(instruction, address);
-    if (instruction->operation > OP_JUMP)
-        return false;
-    if (instruction->operation >= OP_CALL && !visit(paths, address))
+    if (instruction->operation == OP_TRAP ||
+        (instruction->operation >= OP_CALL && !visit(paths, address)) ||
+        instruction->operation > OP_JUMP)
         return false;
 
     machine_execute(&path->machine, instruction);
@@ -91,12 +128,19 @@ static bool advance(struct paths *paths)
         path->lowest_sp = sp;
     path->address = instruction->operation == OP_JUMP ? target : address + instruction->length;
 
+    path->left_call &= instruction->operation == OP_PADDING;
+    if (instruction->operation == OP_ADD)
+        path->last_sum = instruction->reg + 1;
+    else if (instruction->operation >= OP_CALL || instruction->reg + 1U == path->last_sum)
+        path->last_sum = 0;
+
     if (instruction_is_call(instruction)) {
-        if (!path->doubtful_calls++) {
-            path->first_call = address;
-            path->sp_at_call = sp;
-        }
-        queue(paths->after_calls, path, path->address);
+        path->doubtful_calls++;
+        path->last_call = address;
+        path->sp_at_call = sp;
+        path->left_call = true;
+        if (!paths->stop_at_calls)
+            queue(paths->after_calls, path, path->address);
         return false;
     }
     if (instruction->operation == OP_BRANCH) {
@@ -115,5 +159,8 @@ bool paths_next(struct paths *paths)
     paths->started = true;
     paths->budget--;
     paths->instruction = code_instruction(paths->code, paths->path.address);
+    if (paths->instruction.operation == OP_JUMP_INDIRECT && paths->instruction.reg + 1U == paths->path.last_sum)
+        paths->instruction.operation = OP_SWITCH;
+    check_alignment(paths);
     return true;
 }

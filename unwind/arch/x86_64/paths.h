@@ -10,8 +10,11 @@ struct path {
     uint64_t address;
     /* A callee may never return, and then what follows its call is some other code. */
     unsigned doubtful_calls;
-    uint64_t first_call; /* the first of those, and sp there */
+    uint64_t last_call;
     struct value sp_at_call;
+    bool strayed;      /* there are signs that this has happened */
+    bool left_call;    /* there has been only padding since `last_call` */
+    unsigned last_sum; /* the register that OP_ADD has set, plus one, while it holds that */
     struct value lowest_sp;
 };
 
@@ -20,10 +23,12 @@ struct paths {
     struct origins origins;
     struct path path; /* the current one, before `instruction` */
     struct instruction instruction;
-    bool started;
+    bool started, stop_at_calls;
     unsigned budget;
     /* Some loop moves sp, as stack probes do, so offsets from sp mean nothing. */
     bool sp_varies;
+    unsigned restarts;
+    unsigned joins;                /* how often a path has met one from before the last restart */
     GArray *waiting, *after_calls; /* struct path */
     GHashTable *seen;              /* the calls and jumps that have been passed */
 };
@@ -39,5 +44,5 @@ bool paths_next(struct paths *paths);
 /* Gives up the current path. */
 void paths_drop(struct paths *paths);
 
-/* Adds a path that control flow does not show. */
-void paths_add(struct paths *paths, const struct path *path);
+/* After the end, goes on with a path that control flow does not show. */
+void paths_restart(struct paths *paths, const struct path *path);

@@ -15,6 +15,17 @@ static bool analyse(struct binary *binary, struct code_site site, struct rule *r
     return certainty != CERTAINTY_NONE;
 }
 
+/* If the first rule has failed for want of a register, only a rule by sp will do better. */
+static bool second_opinion(struct binary *binary, struct code_site site, struct rule *rule)
+{
+    if (!analyse(binary, site, rule))
+        return false;
+    struct rule by_sp;
+    if (rule->kind == RULE_CALL && rule->cfa.base != RSP && x86_rule_from_entry(binary, site, &by_sp))
+        *rule = by_sp;
+    return true;
+}
+
 static bool follows_call(struct binary *binary, struct code_site site)
 {
     struct instruction call;
@@ -27,7 +38,7 @@ static const char *const register_names[X86_REGISTERS] = {
 };
 
 static rule_source_fn *const sources[] = {
-    eh_frame_rule, x86_sigreturn_rule, x86_go_rule, debug_frame_rule, analyse, NULL,
+    x86_eh_frame_rule, x86_sigreturn_rule, x86_go_rule, x86_debug_frame_rule, analyse, NULL,
 };
 
 const struct architecture architecture_x86_64 = {
@@ -40,7 +51,7 @@ const struct architecture architecture_x86_64 = {
     .link_register = NO_REGISTER,
     .register_names = register_names,
     .sources = sources,
-    .analyse = analyse,
+    .analyse = second_opinion,
     .follows_call = follows_call,
     .ends_coroutine = x86_ends_coroutine,
     .function_start = x86_function_start,
