@@ -16,18 +16,29 @@ static bool throws(const struct rule *rule)
            rule->registers[RDX].kind == LOCATION_MEMORY;
 }
 
-/* Whether no more than two calls lie between a site and the jump to a handler. */
-static bool is_installing_handler(struct code *code, struct code_site site)
+enum throw_stage {
+    THROW_SEARCHING,
+    THROW_INSTALLING, /* the handler's registers are being written over the saved ones */
+    THROW_LEAVING,    /* and its address has been, over a return address further up */
+};
+
+static enum throw_stage find_throw_stage(struct code *code, struct code_site site)
 {
     g_autoptr(Paths) paths = paths_new(code, site.address, MAX_THROW_INSTRUCTIONS);
-    while (paths_next(paths) && paths->path.doubtful_calls + site.is_return <= 2)
-        if (paths->instruction.operation == OP_JUMP_INDIRECT)
-            return true;
-    return false;
+    bool store_ahead = false;
+    while (paths_next(paths) && paths->path.doubtful_calls + site.is_return <= 2) {
+        const struct instruction *next = &paths->instruction;
+        if (next->operation == OP_JUMP_INDIRECT)
+            return store_ahead ? THROW_INSTALLING : THROW_LEAVING;
+        store_ahead |= next->operation == OP_STORE ||
+                       (next->operation == OP_OTHER && next->uses_frame && !next->clobbers);
+    }
+    return THROW_SEARCHING;
 }
 
 /* Its first call fills in a struct _Unwind_Context in its frame, and is passed that and the CFA. */
-static struct location return_address_copy(struct binary *binary, struct code *code, uint64_t address)
+static struct location return_address_copy(struct binary *binary, struct code *code,
+                                           uint64_t address)
 {
     struct extent function;
     if (!cfi_function_at(binary, address, &function))
@@ -41,22 +52,28 @@ static struct location return_address_copy(struct binary *binary, struct code *c
     return location_unknown();
 }
 
-/*
- * Such a function of libgcc ends by writing a handler's registers and return address over those
- * that it has saved, loading them, and jumping to the handler from its stack.
- */
-static void correct_throw(struct binary *binary, struct code *code, struct code_site site, struct rule *rule)
+/* Such a function, in libgcc, takes its own frame apart to make it return to a handler. */
+static void correct_throw(struct binary *binary, struct code *code, struct code_site site,
+                          struct rule *rule)
 {
-    if (!is_installing_handler(code, site))
-        return;
-    bool loaded = rule->cfa.base != RBP;
-    for (unsigned reg = 0; reg < X86_REGISTERS; reg++)
-        if (reg != RSP)
-            rule->registers[reg] = loaded ? (struct location){.kind = LOCATION_SAME} : location_unknown();
-    if (loaded)
-        rule->kind = RULE_SIGNAL;
-    else
+    enum throw_stage stage = find_throw_stage(code, site);
+    if (stage == THROW_INSTALLING) {
+        for (unsigned reg = 0; reg < X86_REGISTERS; reg++)
+            if (reg != RSP)
+                rule->registers[reg] = location_unknown();
         rule->pc = return_address_copy(binary, code, code_site_inside(site));
+    } else if (stage == THROW_LEAVING) {
+        g_autoptr(Paths) paths = paths_new(code, site.address, MAX_THROW_INSTRUCTIONS);
+        while (paths_next(paths) && paths->instruction.operation != OP_JUMP_INDIRECT)
+            continue;
+        struct machine *machine = &paths->path.machine;
+        machine_execute(machine, &(struct instruction){.operation = OP_PUSH,
+                                                       .reg = paths->instruction.reg,
+                                                       .base = RSP});
+        if (!machine_rule_at_start(machine, rule))
+            rule->pc = location_unknown();
+        rule->kind = RULE_SIGNAL;
+    }
 }
 
 /* swapcontext() says that it has no frame, and goes on saying so after it has loaded a new sp. */
@@ -97,9 +114,9 @@ static void correct(struct binary *binary, struct code_site site, struct rule *r
         return;
     } else if (frameless && has_switched_stacks(binary, site.address)) {
         if (x86_rule_from_return(binary, site, &analysed) == CERTAINTY_SURE) {
- *rule = analysed;
- rule->kind = RULE_SIGNAL; /* a new coroutine resumes at its first instruction */
-}
+            *rule = analysed;
+            rule->kind = RULE_SIGNAL; /* a new coroutine resumes at its first instruction */
+        }
     } else if (rule->registers[RBP].kind == LOCATION_MEMORY && rule->registers[RBP].base == RBP &&
                rule->cfa.base != RBP) {
         /* After realigning sp, GCC does not say when it pops rbp, which its own slot is found by.
@@ -107,6 +124,14 @@ static void correct(struct binary *binary, struct code_site site, struct rule *r
         if (x86_rule_from_return(binary, site, &analysed) == CERTAINTY_SURE)
             rule->registers[RBP] = analysed.registers[RBP];
     }
+}
+
+bool x86_is_throwing(struct binary *binary, struct code_site site)
+{
+    struct rule rule;
+    struct code *code = code_of(binary);
+    return code && eh_frame_rule(binary, site, &rule) && throws(&rule) &&
+           find_throw_stage(code, site) != THROW_SEARCHING;
 }
 
 bool x86_eh_frame_rule(struct binary *binary, struct code_site site, struct rule *rule)

@@ -17,11 +17,13 @@ struct search {
     uint64_t site;  /* inside the instruction to reach */
     uint64_t block; /* the nearest candidate, which a switch may be the only way into */
     unsigned budget;
-    bool whole_function; /* go on past the site, to see whether anything else moves sp */
+    /* FDEs give the function's `parts`. Go on past the site, to see if anything else moves sp. */
+    bool whole_function;
+    struct extent parts[2];
 
     bool found;
- bool stands_alone; /* it makes a frame or a tail call, so no call falls into it */
- uint64_t entry;
+    bool stands_alone; /* it makes a frame or a tail call, so no call falls into it */
+    uint64_t entry;
     struct machine machine; /* at the site */
 };
 
@@ -81,19 +83,28 @@ static void note(const struct search *search, const struct paths *paths, struct 
     }
 }
 
+static bool has_strayed(const struct search *search, const struct path *path)
+{
+    if (!path->left_call)
+        return path->strayed;
+    if (search->whole_function)
+        return !extent_holds(search->parts[0], path->address) &&
+               !extent_holds(search->parts[1], path->address);
+    return path->strayed || (path->address == search->entry && search->stands_alone);
+}
+
 /* Follows every path. False if the start is no entry. */
 static bool follow(const struct search *search, struct paths *paths, struct trial *trial)
 {
     while (paths_next(paths)) {
         const struct path *path = &paths->path;
-        bool lost = path->left_call && path->address == search->entry && search->stands_alone;
-        if (!lost && !path->strayed && keeps_to_abi(path, &paths->instruction))
+        if (!has_strayed(search, path) && keeps_to_abi(path, &paths->instruction))
             note(search, paths, trial);
         else if (path->doubtful_calls)
             paths_drop(paths); /* the fault may be that a call does not return */
         else
             return false;
-        if (trial->reached && trial->has_frame && paths->path.doubtful_calls &&
+        if (trial->reached && trial->has_frame && path->doubtful_calls && !paths->restarts &&
             !search->whole_function)
             break;
     }
@@ -128,7 +139,7 @@ static bool try_entry(struct search *search, uint64_t entry)
     if (possible && trial.reached && (sure || !search->found)) {
         search->found = true;
         search->stands_alone = trial.stands_alone;
- search->entry = entry;
+        search->entry = entry;
         search->machine = trial.at_site;
         search->machine.origins = NULL;
         if (paths->sp_varies || (search->whole_function && (trial.moves_sp || !paths->budget)))
@@ -158,7 +169,7 @@ static GArray *find_candidates(struct code *code, uint64_t from, uint64_t to, bo
         bool aligned = address % FUNCTION_ALIGNMENT == 0;
         if (instruction.operation == OP_TRAP) {
             after_end = true;
-            fill++;
+            fill += instruction.length;
         } else if (instruction.operation != OP_PADDING) {
             /* Linkers put traps between functions, and nothing puts several inside one. */
             if (fill > 2 && aligned) {
@@ -200,11 +211,11 @@ static void search_function(struct binary *binary, struct search *search, struct
     g_autoptr(GArray) blocks =
         find_candidates(search->code, function.start, search->site, &bounded);
     search->block = blocks->len ? g_array_index(blocks, uint64_t, blocks->len - 1) : function.start;
+    search->parts[0] = search->parts[1] = function;
     uint64_t hot_part;
     if (cfi_hot_part(binary, function.start, &hot_part))
-        try_entry(search, hot_part);
-    else
-        try_entry(search, function.start);
+        cfi_function_at(binary, hot_part, &search->parts[0]);
+    try_entry(search, search->parts[0].start);
 }
 
 static bool search_at(struct binary *binary, uint64_t address, struct search *search)

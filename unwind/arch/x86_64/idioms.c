@@ -147,16 +147,19 @@ bool x86_ends_coroutine(struct binary *binary, struct code_site site)
 {
     struct code *code = code_of(binary);
     struct extent function = {site.address, MAX_EXIT_BYTES};
-    if (!code || (cfi_function_at(binary, site.address, &function) && function.start != site.address) ||
+    if (!code ||
+        (cfi_function_at(binary, site.address, &function) && function.start != site.address) ||
         function.size > MAX_EXIT_BYTES)
         return false;
     g_autoptr(Paths) paths = paths_new(code, site.address, MAX_EXIT_BYTES);
     bool calls = false;
     while (paths_next(paths)) {
         unsigned operation = paths->instruction.operation;
-        if (paths->path.strayed || (paths->path.left_call && !extent_holds(function, paths->path.address)))
+        if (paths->path.strayed ||
+            (paths->path.left_call && !extent_holds(function, paths->path.address)))
             paths_drop(paths);
-        else if ((operation >= OP_SWITCH && operation <= OP_RETURN) || !extent_holds(function, paths->path.address))
+        else if ((operation >= OP_SWITCH && operation <= OP_RETURN) ||
+                 !extent_holds(function, paths->path.address))
             return false;
         calls |= instruction_is_call(&paths->instruction);
     }

@@ -2,6 +2,7 @@
 
 #include <Zydis/Zydis.h>
 #include <glib.h>
+#include <string.h>
 
 #define CACHE_SLOTS 8192
 #define DIRECT_CALL_LENGTH 5
@@ -95,7 +96,11 @@ static void classify_data(ZydisMnemonic mnemonic, const ZydisDecodedOperand *ope
         set(out, OP_MOVE, reg, reg,
             mnemonic == ZYDIS_MNEMONIC_ADD ? operands[1].imm.value.s : -operands[1].imm.value.s);
     else if (mnemonic == ZYDIS_MNEMONIC_ADD && as_register(&operands[1]) != NO_REGISTER)
-        *out = (struct instruction){.operation = OP_ADD, .length = out->length, .reg = reg, .base = NO_REGISTER, .clobbers = out->clobbers};
+        *out = (struct instruction){.operation = OP_ADD,
+                                    .length = out->length,
+                                    .reg = reg,
+                                    .base = NO_REGISTER,
+                                    .clobbers = out->clobbers};
 }
 
 static void classify_transfer(bool is_call, const ZydisDecodedOperand *to, struct instruction *out)
@@ -105,7 +110,9 @@ static void classify_transfer(bool is_call, const ZydisDecodedOperand *to, struc
         set(out, is_call ? OP_CALL : OP_JUMP, NO_REGISTER, NO_REGISTER, to->imm.value.s);
     else if (!is_call && to->type == ZYDIS_OPERAND_TYPE_MEMORY && to->mem.index && !to->mem.base)
         set(out, OP_SWITCH, NO_REGISTER, NO_REGISTER, 0);
-    else set(out, is_call ? OP_CALL_INDIRECT
+    else
+        set(out,
+            is_call  ? OP_CALL_INDIRECT
             : import ? OP_JUMP_IMPORT
                      : OP_JUMP_INDIRECT,
             as_register(to), NO_REGISTER, 0);
@@ -162,8 +169,20 @@ static void classify(const ZydisDecodedInstruction *decoded, const ZydisDecodedO
     }
 }
 
+/* Some linkers fill gaps with zeros. They would decode in pairs, and run into what follows. */
+static size_t fill_length(const uint8_t *bytes, size_t size)
+{
+    size_t zeros = 0;
+    while (zeros < MIN(size, X86_MAX_LENGTH) && !bytes[zeros])
+        zeros++;
+    return zeros < 2 ? 0 : zeros == X86_MAX_LENGTH ? zeros / 2 : zeros;
+}
+
 struct instruction instruction_decode(const uint8_t *bytes, size_t size)
 {
+    size_t fill = fill_length(bytes, size);
+    if (fill)
+        return (struct instruction){.operation = OP_TRAP, .length = fill};
     ZydisDecoder decoder;
     ZydisDecodedInstruction decoded;
     ZydisDecodedOperand operands[ZYDIS_MAX_OPERAND_COUNT];
@@ -190,6 +209,17 @@ struct code *code_of(struct binary *binary)
     return binary_part(binary, &part);
 }
 
+/* A loop that probes a large frame page by page ends when sp has come down to r11. */
+static bool ends_probe_loop(struct binary *binary, uint64_t address,
+                            const struct instruction *branch)
+{
+    static const uint8_t compare_and_branch[] = {0x4c, 0x39, 0xdc, 0x75};
+    uint8_t bytes[sizeof(compare_and_branch)] = {0};
+    if (branch->operation == OP_BRANCH && branch->offset < 0)
+        binary_read(binary, address - (sizeof(bytes) - 1), bytes, sizeof(bytes));
+    return !memcmp(bytes, compare_and_branch, sizeof(bytes));
+}
+
 struct instruction code_instruction(struct code *code, uint64_t address)
 {
     size_t slot = (address / 2 + address % 2 * (CACHE_SLOTS / 2 + 1)) % CACHE_SLOTS;
@@ -200,6 +230,8 @@ struct instruction code_instruction(struct code *code, uint64_t address)
                       ? binary_read(code->binary, address, bytes, sizeof(bytes))
                       : 0;
     struct instruction instruction = instruction_decode(bytes, size);
+    if (ends_probe_loop(code->binary, address, &instruction))
+        set(&instruction, OP_MOVE, RSP, R11, 0);
     if (size) {
         code->cache[slot].address = address;
         code->cache[slot].instruction = instruction;

@@ -37,14 +37,14 @@ enum operation {
     OP_POP,
     OP_LEAVE,
     OP_ADD, /* reg += some register, as in finding a case from a table of offsets */
- OP_SYSCALL,
+    OP_SYSCALL,
     OP_CALL, /* to the next instruction + offset */
     OP_CALL_INDIRECT,
     OP_BRANCH, /* conditional; likewise */
     /* Control does not pass from any of these to the next instruction. */
     OP_JUMP,
-    OP_SWITCH, /* through a table of cases */
- OP_JUMP_INDIRECT, /* a tail call or a computed goto, through reg if it is one */
+    OP_SWITCH,        /* through a table of cases */
+    OP_JUMP_INDIRECT, /* a tail call or a computed goto, through reg if it is one */
     OP_JUMP_IMPORT,   /* through a pointer at a fixed address: always a tail call */
     OP_RETURN,
     OP_TRAP,

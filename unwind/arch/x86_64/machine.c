@@ -146,7 +146,8 @@ static struct location location_at_start(const struct machine *machine, struct v
 bool machine_rule_at_start(struct machine *machine, struct rule *rule)
 {
     /* Code that drops its arguments moves the return address first; its old slot is what counts. */
-    struct value sp = machine->registers[RSP], pc = load(machine, sp), slot = loaded_from(machine, pc.origin);
+    struct value sp = machine->registers[RSP], pc = load(machine, sp),
+                 slot = loaded_from(machine, pc.origin);
     bool on_stack = slot.origin == RSP || slot.origin == RBP;
     struct value cfa = value_plus(on_stack ? slot : sp, 8);
     *rule = RULE_INIT(RULE_CALL, SOURCE_ANALYSIS);
@@ -193,6 +194,13 @@ static bool find_cfa_at_end(const struct machine *machine, bool prefer_sp, struc
         if (each->value.origin == RSP && each->address.origin == sp.origin) {
             rule->cfa = location_memory(RSP, each->address.offset - sp.offset);
             rule->cfa_addend = 8 - each->value.offset;
+            return true;
+        }
+    }
+    /* While sp is being realigned, the old one is in a scratch register. */
+    for (unsigned reg = 0; reg < X86_REGISTERS; reg++) {
+        if (machine->registers[reg].origin == RSP) {
+            rule->cfa = location_value(reg, 8 - machine->registers[reg].offset);
             return true;
         }
     }

@@ -72,7 +72,8 @@ static bool callee_returns(struct code *code, uint64_t address)
     struct instruction call = code_instruction(code, address);
     if (call.operation != OP_CALL)
         return false;
-    g_autoptr(Paths) paths = paths_new(code, instruction_target(&call, address), MAX_CALLEE_INSTRUCTIONS);
+    g_autoptr(Paths) paths =
+        paths_new(code, instruction_target(&call, address), MAX_CALLEE_INSTRUCTIONS);
     paths->stop_at_calls = true;
     while (paths_next(paths))
         if (paths->instruction.operation == OP_RETURN)
@@ -91,7 +92,8 @@ static void check_alignment(struct paths *paths)
     unsigned operation = paths->instruction.operation;
     bool leaves = operation >= OP_JUMP_INDIRECT && operation <= OP_RETURN;
     struct value sp = path->machine.registers[RSP];
-    if (path->doubtful_calls && !path->strayed && (leaves || instruction_is_call(&paths->instruction)) &&
+    if (path->doubtful_calls && !path->strayed &&
+        (leaves || instruction_is_call(&paths->instruction)) &&
         sp.origin == path->sp_at_call.origin &&
         (sp.offset + 8 * leaves - path->sp_at_call.offset) % STACK_ALIGNMENT)
         path->strayed = !callee_returns(paths->code, path->last_call);
@@ -128,6 +130,10 @@ static bool advance(struct paths *paths)
         path->lowest_sp = sp;
     path->address = instruction->operation == OP_JUMP ? target : address + instruction->length;
 
+    path->reloaded_sp |= instruction->operation == OP_LEAVE ||
+                         (instruction->reg == RSP &&
+                          (instruction->operation == OP_LOAD ||
+                           (instruction->operation == OP_MOVE && instruction->base != RSP)));
     path->left_call &= instruction->operation == OP_PADDING;
     if (instruction->operation == OP_ADD)
         path->last_sum = instruction->reg + 1;
@@ -159,7 +165,8 @@ bool paths_next(struct paths *paths)
     paths->started = true;
     paths->budget--;
     paths->instruction = code_instruction(paths->code, paths->path.address);
-    if (paths->instruction.operation == OP_JUMP_INDIRECT && paths->instruction.reg + 1U == paths->path.last_sum)
+    if (paths->instruction.operation == OP_JUMP_INDIRECT &&
+        paths->instruction.reg + 1U == paths->path.last_sum)
         paths->instruction.operation = OP_SWITCH;
     check_alignment(paths);
     return true;

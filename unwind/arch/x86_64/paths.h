@@ -16,6 +16,7 @@ struct path {
     bool left_call;    /* there has been only padding since `last_call` */
     unsigned last_sum; /* the register that OP_ADD has set, plus one, while it holds that */
     struct value lowest_sp;
+    bool reloaded_sp; /* from another register, or from memory */
 };
 
 struct paths {

@@ -18,10 +18,11 @@ static bool analyse(struct binary *binary, struct code_site site, struct rule *r
 /* If the first rule has failed for want of a register, only a rule by sp will do better. */
 static bool second_opinion(struct binary *binary, struct code_site site, struct rule *rule)
 {
-    if (!analyse(binary, site, rule))
+    if (x86_is_throwing(binary, site) || !analyse(binary, site, rule))
         return false;
     struct rule by_sp;
-    if (rule->kind == RULE_CALL && rule->cfa.base != RSP && x86_rule_from_entry(binary, site, &by_sp))
+    if (rule->kind == RULE_CALL && rule->cfa.base != RSP &&
+        x86_rule_from_entry(binary, site, &by_sp))
         *rule = by_sp;
     return true;
 }

@@ -24,6 +24,7 @@ bool x86_ends_coroutine(struct binary *binary, struct code_site site);
 
 /* cfi.c */
 rule_source_fn x86_eh_frame_rule, x86_debug_frame_rule;
+bool x86_is_throwing(struct binary *binary, struct code_site site);
 
 /* go.c */
 rule_source_fn x86_go_rule;
