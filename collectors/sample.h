@@ -5,6 +5,8 @@
 #include <stddef.h>
 #include <stdint.h>
 
+#include "collectors/machine.h"
+
 #define SAMPLE_MAX_REGIONS 320
 
 enum sample_kind {
@@ -33,13 +35,24 @@ struct sample {
     uint64_t period; /* nanoseconds of running or waiting, or events, that it stands for */
     uint32_t pid, tid;
     enum sample_kind kind;
+    enum machine machine;
     enum sample_abi abi;
     bool in_kernel;
-    bool skewed;               /* a precise event: the ip may be older than the rest */
-    uint64_t register_mask;    /* by perf's numbers for the sampled machine */
-    const uint64_t *registers; /* one for each bit of the mask */
+    bool skewed;                  /* a precise event: the ip may be older than the rest */
+    uint64_t register_mask;       /* by perf's numbers for the sampled machine */
+    const uint64_t *registers;    /* one for each bit of the mask */
     const uint64_t *kernel_chain; /* leaf first */
     size_t kernel_depth;
     size_t region_count; /* the first region starts at sp */
     struct sample_region regions[SAMPLE_MAX_REGIONS];
 };
+
+/* The register with perf's number `index`, or 0 if the sample does not have it. */
+static inline uint64_t sample_register(const struct sample *sample, unsigned index)
+{
+    uint64_t bit = UINT64_C(1) << index;
+    if (!(sample->register_mask & bit))
+        return 0;
+    uint64_t value = sample->registers[__builtin_popcountll(sample->register_mask & (bit - 1))];
+    return sample->abi == SAMPLE_ABI_32 ? (uint32_t)value : value;
+}

@@ -1,0 +1,78 @@
+/*
+ * The perf events and rings of one sampling job. Each CPU has a lane: a ring for samples, and
+ * another for process events, so that a flood of samples cannot push out an mmap.
+ *
+ * Each lane's samples are read by one thread, and all process events by one thread.
+ */
+#pragma once
+
+#include <glib.h>
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+
+#include "collectors/event_spec.h"
+#include "collectors/perf_event.h"
+#include "collectors/process_event.h"
+#include "collectors/sample.h"
+
+struct sampler_options {
+    enum scope scope;
+    uint32_t pid;       /* SCOPE_TREE */
+    bool on_exec;       /* SCOPE_TREE: start when the process next calls exec */
+    const char *cgroup; /* SCOPE_CGROUP: its directory */
+    struct event_spec event;
+    uint32_t frequency;
+    bool bpf; /* use BPF if the kernel allows it */
+};
+
+/* What the kernel granted. */
+struct sampler_info {
+    size_t lanes;
+    bool user_only; /* the kernel's share was asked for, and refused */
+    bool bpf;
+    uint32_t stack_bytes; /* the most that a sample carries */
+    size_t ring_bytes;    /* of all rings together */
+};
+
+/* Since the start. */
+struct sampler_totals {
+    uint64_t lost;
+    uint64_t counted;      /* nanoseconds or events, sampled or not */
+    uint64_t throttled_ns; /* for which the kernel held sampling back */
+};
+
+struct sampler;
+
+/* Process events flow at once, and samples after sampler_enable(). Errors name the remedy. */
+struct sampler *sampler_new(const struct sampler_options *options, GError **error);
+void sampler_free(struct sampler *sampler);
+
+const struct sampler_info *sampler_info(const struct sampler *sampler);
+void sampler_enable(struct sampler *sampler, bool enabled);
+
+/* Makes a system call for each event. Any thread may call it. */
+void sampler_read_totals(struct sampler *sampler, struct sampler_totals *totals);
+
+/* These become readable when a ring wants reading. Polling them takes the news away. */
+int sampler_sample_fd(const struct sampler *sampler, size_t lane);
+int sampler_process_fd(const struct sampler *sampler, size_t lane);
+
+typedef void sample_fn(const struct sample *sample, void *context);
+
+/* Notes how far a lane is filled. */
+void sampler_mark_samples(struct sampler *sampler, size_t lane);
+/* Delivers a lane's samples up to its mark. */
+void sampler_read_samples(struct sampler *sampler, size_t lane, sample_fn *deliver, void *context);
+
+typedef void process_event_fn(const struct process_event *event, void *context);
+
+/*
+ * Delivers, in order of time, all process events up to `until_ns`, which is not in the future.
+ * Returns false if the kernel dropped some.
+ */
+bool sampler_read_processes(struct sampler *sampler, uint64_t until_ns, process_event_fn *deliver,
+                            void *context);
+
+/* Whether any process event has yet to be delivered in full. Any thread may ask. */
+bool sampler_processes_pending(const struct sampler *sampler);
