@@ -41,6 +41,7 @@ AC_ARG_WITH([sanitizer],
 AC_SUBST([SANITIZER], [$with_sanitizer])
 AC_SUBST([SANITIZER_FLAGS])
 AC_SUBST([HOST_CPU], [$($CC -dumpmachine | cut -d- -f1)])
+AM_CONDITIONAL([HOST_X86_64], [test "$HOST_CPU" = x86_64])
 
 AC_CONFIG_FILES([Makefile])
 AC_OUTPUT

@@ -1,4 +1,5 @@
 libcollectors_a_SOURCES += \
+	collectors/capability.h \
 	collectors/clock.h \
 	collectors/cursor.h \
 	collectors/descriptor.h \

@@ -93,11 +93,10 @@ int privileged_open_event(const struct event_request *request, int cgroup_fd)
 int privileged_map_ring(struct ring *ring, int fd, size_t size)
 {
     pthread_mutex_lock(&helper.turn);
-    int result = call(REQUEST(HELPER_HOLD_RING, .ring_size = size), fd);
-    if (result == 0) {
-        result = ring_map(ring, fd, size);
+    bool held = call(REQUEST(HELPER_HOLD_RING, .ring_size = size), fd) == 0;
+    int result = ring_map(ring, fd, size);
+    if (held)
         call(REQUEST(HELPER_DROP_RING), -1);
-    }
     pthread_mutex_unlock(&helper.turn);
     return result;
 }

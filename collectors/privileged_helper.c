@@ -3,6 +3,7 @@
 #include <glib.h>
 #include <sys/mman.h>
 
+#include "collectors/capability.h"
 #include "collectors/descriptor.h"
 #include "collectors/privileged_wire.h"
 #include "collectors/ring.h"
@@ -36,6 +37,9 @@ static int hold_ring(const struct helper_request *request, int fd)
 {
     uint64_t id;
     drop_ring(request, fd);
+    /* Without this the charge would stay with the helper after the ring is gone. */
+    if (!has_capability(CAP_IPC_LOCK))
+        return -EPERM;
     if (request->ring_size > MAX_RING_SIZE || perf_event_id(fd, &id) < 0)
         return -EINVAL;
     held_ring_size = ring_mapping_size(request->ring_size);

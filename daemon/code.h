@@ -1,0 +1,31 @@
+/*
+ * What stands behind executable memory, and so owns the frames in it: a file, or one process's
+ * JIT code. Mappings and counted stacks each hold a reference. It never changes once made.
+ */
+#pragma once
+
+#include <stdbool.h>
+
+#include "collectors/process_event.h"
+#include "daemon/refcount.h"
+#include "unwind/unwinder.h"
+
+struct code {
+    refcount references;
+    enum mapping_kind kind;
+    char *path;      /* NULL for JIT code */
+    struct dso *dso; /* NULL for JIT code, and if the file could not be opened */
+};
+
+/* The owner of kernel frames. */
+extern struct code kernel_code;
+
+/* Takes the reference to `dso`. */
+struct code *code_new_file(const char *path, struct dso *dso);
+struct code *code_new_jit(void);
+
+struct code *code_ref(struct code *code);
+void code_unref(struct code *code);
+
+/* Whether a mapping is plain memory, under any of the names that the kernel has for that. */
+bool memory_map_is_anonymous(const struct memory_map *map);

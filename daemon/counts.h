@@ -1,0 +1,55 @@
+/*
+ * One worker's samples, counted by address until the window closes. Counting a stack that is
+ * known allocates nothing. The table holds references to all that its stacks name, so it can pass
+ * to another thread and outlive the processes.
+ */
+#pragma once
+
+#include <glib.h>
+#include <stdint.h>
+
+#include "collectors/sample.h"
+#include "daemon/identity.h"
+#include "unwind/unwinder.h"
+
+/*
+ * A run of frames, under its callers' run. Stacks share runs from the root down, which costs a
+ * sample a few look-ups where a tree of single frames would cost one for each.
+ */
+struct segment {
+    const struct segment *callers;
+    const struct frame *frames; /* leaf first; each owner is a struct code, or NULL if unknown */
+    uint32_t length;
+    uint32_t hash;
+    uint32_t node; /* for naming to use; starts as 0 */
+};
+
+struct counted_stack {
+    struct identity *identity;
+    char thread[COMM_SIZE];
+    const struct segment *callers, *kernel;
+    /* The innermost user frame stands apart, as it differs far more often than its callers. */
+    struct frame leaf;
+    bool has_leaf;
+    enum verdict verdict;
+    enum sample_kind kind;
+    uint64_t jit_time_ns; /* roughly when, if it has JIT frames, whose addresses get reused */
+
+    uint64_t samples, period; /* sums */
+};
+
+struct counts;
+
+struct counts *counts_new(void);
+void counts_free(struct counts *counts);
+
+/* Returns the innermost segment of `frames`, which are leaf first, or NULL if there are none. */
+const struct segment *counts_intern(struct counts *counts, const struct frame *frames,
+                                    size_t length);
+
+/* Adds the sums of `stack` to those of its equal. */
+void counts_add(struct counts *counts, const struct counted_stack *stack);
+
+/* Sets of struct segment and of struct counted_stack. */
+GHashTable *counts_segments(struct counts *counts);
+GHashTable *counts_stacks(struct counts *counts);

@@ -1,0 +1,173 @@
+#include "daemon/feed.h"
+
+#include "proto/profile_merge.h"
+
+/* The process table forgets the dead only at a cut, however long the windows are. */
+#define LONGEST_SLICE_MS 16000
+
+struct feed {
+    struct job *job;
+    GList *taps;
+    int64_t start_ms;
+    uint64_t last_cut; /* 0 until the feed is finished */
+};
+
+struct tap {
+    struct feed *feed;
+    struct tap_options options;
+    window_fn *receive;
+    void *context;
+
+    int64_t due_ms, end_ms;
+    guint timer;
+
+    uint64_t after_cut, last_cut; /* its slices lie between these; the second is 0 until known */
+    GArray *closing_cuts;
+    struct profile *open;
+    uint64_t windows;
+};
+
+static int64_t now_ms(void)
+{
+    return g_get_monotonic_time() / G_TIME_SPAN_MILLISECOND;
+}
+
+static void tap_take_slice(struct tap *tap, struct profile *slice, uint64_t cut)
+{
+    if (cut <= tap->after_cut || (tap->last_cut && cut > tap->last_cut))
+        return;
+    bool closes = tap->closing_cuts->len && g_array_index(tap->closing_cuts, uint64_t, 0) == cut;
+    if (!closes && !tap->open)
+        tap->open = profile_new();
+    if (tap->open) {
+        profile_merge(tap->open, slice, NULL, NULL);
+        profile_limit_windows(tap->open, 1);
+    }
+    if (!closes)
+        return;
+
+    g_array_remove_index(tap->closing_cuts, 0);
+    g_autoptr(Profile) joined = g_steal_pointer(&tap->open);
+    struct profile *window = joined ? joined : slice;
+    profile_last_window(window)->seq = ++tap->windows;
+    tap->receive(window, cut == tap->last_cut, tap->context);
+}
+
+static void take_slice(struct profile *profile, uint64_t cut, void *context)
+{
+    g_autoptr(Profile) slice = profile;
+    const struct feed *feed = context;
+    for (GList *link = feed->taps, *next; link; link = next) {
+        next = link->next;
+        tap_take_slice(link->data, slice, cut);
+    }
+}
+
+struct feed *feed_new(struct pipeline *pipeline, const struct job_options *options, GError **error)
+{
+    g_autofree struct feed *feed = g_new0(struct feed, 1);
+    feed->job = job_new(pipeline, options, take_slice, feed, error);
+    feed->start_ms = now_ms();
+    return feed->job ? g_steal_pointer(&feed) : NULL;
+}
+
+void feed_free(struct feed *feed)
+{
+    if (!feed)
+        return;
+    job_free(feed->job);
+    g_free(feed);
+}
+
+struct job *feed_job(const struct feed *feed)
+{
+    return feed->job;
+}
+
+static void end_at(struct tap *tap, uint64_t cut)
+{
+    if (tap->last_cut)
+        return;
+    g_clear_handle_id(&tap->timer, g_source_remove);
+    tap->last_cut = cut;
+    g_array_append_val(tap->closing_cuts, cut);
+}
+
+void feed_finish(struct feed *feed)
+{
+    if (!feed->last_cut)
+        feed->last_cut = job_cut(feed->job, true);
+    for (GList *link = feed->taps; link; link = link->next)
+        end_at(link->data, feed->last_cut);
+}
+
+void tap_finish(struct tap *tap)
+{
+    if (tap->options.ends_feed)
+        feed_finish(tap->feed);
+    else if (!tap->last_cut)
+        end_at(tap, job_cut(tap->feed->job, false));
+}
+
+static gboolean on_time(void *context);
+
+static void schedule(struct tap *tap)
+{
+    int64_t wait_ms = MIN(tap->due_ms, tap->end_ms) - now_ms();
+    tap->timer = g_timeout_add(CLAMP(wait_ms, 0, LONGEST_SLICE_MS), on_time, tap);
+}
+
+static gboolean on_time(void *context)
+{
+    struct tap *tap = context;
+    struct tap_options *options = &tap->options;
+    int64_t now = now_ms();
+    tap->timer = 0;
+    if (now >= tap->end_ms) {
+        tap_finish(tap);
+        return G_SOURCE_REMOVE;
+    }
+
+    uint64_t cut = job_cut(tap->feed->job, false);
+    if (now >= tap->due_ms) {
+        g_array_append_val(tap->closing_cuts, cut);
+        if (options->interval_ms < options->longest_interval_ms)
+            options->interval_ms = MIN(2 * options->interval_ms, options->longest_interval_ms);
+        /* After the daemon was stopped for a while, one long window covers that time. */
+        tap->due_ms += ((now - tap->due_ms) / options->interval_ms + 1) * options->interval_ms;
+    }
+    schedule(tap);
+    return G_SOURCE_REMOVE;
+}
+
+struct tap *tap_new(struct feed *feed, const struct tap_options *options, window_fn *receive,
+                    void *context)
+{
+    bool from_start = !feed->taps && job_cut_count(feed->job) == 0;
+    int64_t start_ms = from_start ? feed->start_ms : now_ms();
+    struct tap *tap = g_new(struct tap, 1);
+    *tap = (struct tap){
+        .feed = feed,
+        .options = *options,
+        .receive = receive,
+        .context = context,
+        .due_ms = start_ms + options->interval_ms,
+        .end_ms = options->duration_ms ? start_ms + options->duration_ms : INT64_MAX,
+        .after_cut = from_start ? 0 : job_cut(feed->job, false),
+        .closing_cuts = g_array_new(false, false, sizeof(uint64_t)),
+    };
+    feed->taps = g_list_append(feed->taps, tap);
+    schedule(tap);
+    return tap;
+}
+
+void tap_free(struct tap *tap)
+{
+    if (!tap)
+        return;
+    tap->feed->taps = g_list_remove(tap->feed->taps, tap);
+    g_clear_handle_id(&tap->timer, g_source_remove);
+    g_array_unref(tap->closing_cuts);
+    profile_free(tap->open);
+    g_free(tap);
+}

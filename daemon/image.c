@@ -1,0 +1,195 @@
+#include "daemon/image.h"
+
+#include <string.h>
+
+struct thread {
+    char name[COMM_SIZE];
+    uint64_t ended_ns;
+};
+
+static void release_mapping(void *mapping)
+{
+    code_unref((struct code *)((struct mapping *)mapping)->owner);
+}
+
+static void publish(struct image *image, uint64_t changed_ns)
+{
+    static _Atomic uint64_t last_version;
+    image->space = (struct address_space){
+        .mappings = (const struct mapping *)image->mappings->data,
+        .count = image->mappings->len,
+        .version = ++last_version,
+        .changed_ns = MAX(changed_ns, image->space.changed_ns),
+    };
+}
+
+struct image *image_new(struct identity *identity, uint64_t from_ns)
+{
+    struct image *image = g_new0(struct image, 1);
+    image->from_ns = from_ns;
+    image->identity = identity;
+    image->mappings = g_array_new(false, false, sizeof(struct mapping));
+    g_array_set_clear_func(image->mappings, release_mapping);
+    image->threads = g_hash_table_new_full(NULL, NULL, NULL, g_free);
+    publish(image, from_ns);
+    return image;
+}
+
+void image_free(struct image *image)
+{
+    while (image) {
+        struct image *previous = image->previous;
+        image->identity->running = false;
+        identity_unref(image->identity);
+        g_array_unref(image->mappings);
+        g_hash_table_unref(image->threads);
+        code_unref(image->jit);
+        view_unref(image->view);
+        g_free(image);
+        image = previous;
+    }
+}
+
+static struct mapping *mapping_at(const struct image *image, unsigned index)
+{
+    return &g_array_index(image->mappings, struct mapping, index);
+}
+
+/* Adds the part of `whole` between `start` and `end`, if there is one. */
+static void insert_part(struct image *image, const struct mapping *whole, uint64_t start,
+                        uint64_t end, uint64_t from_ns)
+{
+    if (start >= end)
+        return;
+    struct mapping part = *whole;
+    part.start = start;
+    part.end = end;
+    part.file_offset += start - whole->start;
+    part.from_ns = from_ns;
+    part.until_ns = FOREVER;
+    code_ref((struct code *)part.owner);
+
+    unsigned index = image->mappings->len;
+    while (index > 0 && mapping_at(image, index - 1)->start > start)
+        index--;
+    g_array_insert_val(image->mappings, index, part);
+}
+
+/* A JIT compiler's mprotect calls report the same memory over and over. */
+static bool already_says(const struct mapping *held, const struct mapping *added)
+{
+    return held->owner == added->owner && held->start <= added->start && held->end >= added->end &&
+           (held->kind == MAPPING_JIT ||
+            held->start - held->file_offset == added->start - added->file_offset);
+}
+
+void image_map(struct image *image, const struct memory_map *map, struct code *code,
+               uint64_t time_ns)
+{
+    if (!code && !image->jit)
+        image->jit = code_new_jit();
+    if (!code)
+        code = image->jit;
+    struct mapping added = {.start = map->start,
+                            .end = map->end,
+                            .file_offset = map->file_offset,
+                            .kind = code->kind,
+                            .dso = code->dso,
+                            .owner = code};
+
+    for (unsigned i = 0; i < image->mappings->len && mapping_at(image, i)->start < added.end; i++) {
+        struct mapping held = *mapping_at(image, i);
+        if (held.until_ns != FOREVER || held.end <= added.start)
+            continue;
+        if (already_says(&held, &added))
+            return;
+        mapping_at(image, i)->until_ns = time_ns;
+        insert_part(image, &held, held.start, added.start, time_ns);
+        insert_part(image, &held, added.end, held.end, time_ns);
+    }
+    insert_part(image, &added, added.start, added.end, time_ns);
+    publish(image, time_ns);
+}
+
+void image_copy_mappings(struct image *image, const struct image *parent, uint64_t time_ns)
+{
+    for (unsigned i = 0; i < parent->mappings->len; i++) {
+        const struct mapping *mapping = mapping_at(parent, i);
+        if (mapping->until_ns == FOREVER)
+            insert_part(image, mapping, mapping->start, mapping->end, time_ns);
+    }
+    publish(image, time_ns);
+}
+
+static struct thread *find_thread(const struct image *image, uint32_t tid)
+{
+    return g_hash_table_lookup(image->threads, GUINT_TO_POINTER(tid));
+}
+
+void image_name_thread(struct image *image, uint32_t tid, const char *name)
+{
+    const struct thread *before = find_thread(image, tid);
+    if (!before || before->ended_ns != FOREVER)
+        image->running_threads++;
+
+    struct thread *thread = g_new0(struct thread, 1);
+    g_strlcpy(thread->name, name, sizeof thread->name);
+    thread->ended_ns = FOREVER;
+    g_hash_table_insert(image->threads, GUINT_TO_POINTER(tid), thread);
+}
+
+static void end_thread(struct image *image, struct thread *thread, uint64_t time_ns)
+{
+    if (!thread || thread->ended_ns != FOREVER)
+        return;
+    thread->ended_ns = time_ns;
+    if (--image->running_threads == 0)
+        image->identity->running = false;
+}
+
+void image_end_thread(struct image *image, uint32_t tid, uint64_t time_ns)
+{
+    end_thread(image, find_thread(image, tid), time_ns);
+}
+
+void image_end(struct image *image, uint64_t time_ns)
+{
+    GHashTableIter threads;
+    g_hash_table_iter_init(&threads, image->threads);
+    for (void *thread; g_hash_table_iter_next(&threads, NULL, &thread);)
+        end_thread(image, thread, time_ns);
+}
+
+const char *image_thread_name(const struct image *image, uint32_t tid)
+{
+    const struct thread *thread = find_thread(image, tid);
+    return thread ? thread->name : image->identity->comm;
+}
+
+static gboolean ended_before(void *tid G_GNUC_UNUSED, void *thread, void *time_ns)
+{
+    return ((struct thread *)thread)->ended_ns < *(uint64_t *)time_ns;
+}
+
+bool image_sweep(struct image *image, uint64_t time_ns)
+{
+    for (unsigned i = image->mappings->len; i-- > 0;)
+        if (mapping_at(image, i)->until_ns < time_ns)
+            g_array_remove_index(image->mappings, i);
+    if (image->mappings->len != image->space.count)
+        publish(image, 0);
+
+    g_hash_table_foreach_remove(image->threads, ended_before, &time_ns);
+    return g_hash_table_size(image->threads) > 0;
+}
+
+struct view *image_view(struct image *image)
+{
+    struct view *own = image->own_view ? NULL : view_acquire(image->identity->pid);
+    image->own_view = true;
+    if (own) {
+        view_unref(image->view);
+        image->view = own;
+    }
+    return image->view;
+}

@@ -1,0 +1,130 @@
+#include "daemon/naming.h"
+
+#include "daemon/frame_names.h"
+#include "daemon/service/labels.h"
+
+struct naming {
+    struct profile *profile;
+    struct frame_names *frames;
+    GHashTable *processes; /* struct identity to struct profile_task, less the thread */
+};
+
+static void want_segment(void *key, void *value G_GNUC_UNUSED, void *frames)
+{
+    const struct segment *segment = key;
+    for (uint32_t i = 0; i < segment->length; i++)
+        frame_names_want(frames, &segment->frames[i]);
+}
+
+static void want_leaf(void *key, void *value G_GNUC_UNUSED, void *frames)
+{
+    const struct counted_stack *stack = key;
+    if (stack->has_leaf)
+        frame_names_want(frames, &stack->leaf);
+}
+
+static uint32_t add_frames(struct naming *naming, uint32_t node, const struct segment *segment)
+{
+    for (uint32_t i = segment->length; i-- > 0;)
+        node = frame_names_add_nodes(naming->frames, node, &segment->frames[i]);
+    return node;
+}
+
+/* The node of a chain that starts at the root. */
+static uint32_t add_from_root(struct naming *naming, const struct segment *segment)
+{
+    if (!segment)
+        return 0;
+    if (!segment->node)
+        ((struct segment *)segment)->node =
+            add_frames(naming, add_from_root(naming, segment->callers), segment);
+    return segment->node;
+}
+
+static uint32_t add_under(struct naming *naming, uint32_t node, const struct segment *segment)
+{
+    return segment ? add_frames(naming, add_under(naming, node, segment->callers), segment) : node;
+}
+
+/* In exec and exit a task still has the registers of a program whose memory is gone. */
+static bool has_lost_its_program(struct naming *naming, const struct counted_stack *stack)
+{
+    static const char *const functions[] = {"do_exit", "load_elf_binary", "bprm_execve", NULL};
+    const struct profile *profile = naming->profile;
+    for (uint32_t id = add_from_root(naming, stack->kernel); id;) {
+        const struct profile_node *node = profile_get_node(profile, id);
+        if (g_strv_contains(functions, profile_get_string(
+                                           profile, profile_get_frame(profile, node->frame)->name)))
+            return true;
+        id = node->caller;
+    }
+    return false;
+}
+
+static uint32_t add_task(struct naming *naming, const struct counted_stack *stack)
+{
+    struct profile_task *task = g_hash_table_lookup(naming->processes, stack->identity);
+    if (!task) {
+        task = g_new0(struct profile_task, 1);
+        task->pid = stack->identity->pid;
+        task->labels[LABEL_COMM] = profile_add_string(naming->profile, stack->identity->comm);
+        identity_refresh(stack->identity);
+        g_autofree char *cgroup = identity_cgroup(stack->identity);
+        labels_fill(cgroup, naming->profile, task);
+        g_hash_table_insert(naming->processes, stack->identity, task);
+    }
+    task->labels[LABEL_THREAD] = profile_add_string(naming->profile, stack->thread);
+    return profile_add_task(naming->profile, task);
+}
+
+static uint32_t add_state(struct profile *profile, uint32_t node, enum sample_kind kind)
+{
+    static const char *const names[] = {[SAMPLE_SLEEPING] = "[sleeping]",
+                                        [SAMPLE_WAITING_FOR_IO] = "[waiting for I/O]",
+                                        [SAMPLE_WAITING_FOR_CPU] = "[waiting for a CPU]"};
+    if (kind == SAMPLE_RUNNING)
+        return node;
+    struct profile_frame frame = {.name = profile_add_string(profile, names[kind]),
+                                  .kind = FRAME_STATE};
+    return profile_add_node(profile, node, profile_add_frame(profile, &frame));
+}
+
+static double weight_of(const struct counted_stack *stack, const struct profile_info *info)
+{
+    if (info->kind != PROFILE_CPU)
+        return (double)((stack->period + PROFILE_MICROSECOND_NS / 2) / PROFILE_MICROSECOND_NS);
+    return (double)(info->counts_events ? stack->period : stack->samples);
+}
+
+static void count_stack(void *key, void *value G_GNUC_UNUSED, void *context)
+{
+    const struct counted_stack *stack = key;
+    struct naming *naming = context;
+    struct profile *profile = naming->profile;
+    struct profile_stack named = {.task = add_task(naming, stack)};
+
+    bool whole = stack->verdict == VERDICT_WHOLE;
+    if (whole || !has_lost_its_program(naming, stack)) {
+        named.incomplete = whole ? 0 : profile_add_string(profile, verdict_name(stack->verdict));
+        named.node = add_from_root(naming, stack->callers);
+        if (stack->has_leaf)
+            named.node = frame_names_add_nodes(naming->frames, named.node, &stack->leaf);
+    }
+    named.node = add_state(profile, add_under(naming, named.node, stack->kernel), stack->kind);
+    profile_count(profile, profile_add_stack(profile, &named),
+                  weight_of(stack, profile_get_info(profile)));
+}
+
+void naming_fill(struct pipeline *pipeline, GPtrArray *parts, struct profile *profile)
+{
+    g_autoptr(GHashTable) processes = g_hash_table_new_full(NULL, NULL, NULL, g_free);
+    struct naming naming = {profile, frame_names_new(pipeline, profile), processes};
+    for (unsigned i = 0; i < parts->len; i++) {
+        g_hash_table_foreach(counts_segments(parts->pdata[i]), want_segment, naming.frames);
+        g_hash_table_foreach(counts_stacks(parts->pdata[i]), want_leaf, naming.frames);
+    }
+    frame_names_resolve(naming.frames);
+    for (unsigned i = 0; i < parts->len; i++)
+        g_hash_table_foreach(counts_stacks(parts->pdata[i]), count_stack, &naming);
+    frame_names_free(naming.frames);
+}

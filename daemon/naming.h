@@ -1,0 +1,14 @@
+/* Turns workers' counts of addresses into a profile's named stacks, off the sampling path. */
+#pragma once
+
+#include <glib.h>
+
+#include "daemon/counts.h"
+#include "daemon/pipeline.h"
+#include "proto/profile.h"
+
+/*
+ * Counts `parts`, an array of struct counts, into the profile's last window, in the unit that the
+ * profile's info calls for. May block for seconds.
+ */
+void naming_fill(struct pipeline *pipeline, GPtrArray *parts, struct profile *profile);

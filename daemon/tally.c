@@ -1,0 +1,98 @@
+#include "daemon/tally.h"
+
+#include <string.h>
+
+#include "daemon/sample_input.h"
+
+/* Twice kernel.perf_event_max_stack's default. */
+#define MAX_KERNEL_FRAMES 256
+/* About 4 ms. JIT code whose place is taken again within that time may get the wrong name. */
+#define JIT_TIME_STEP_NS (UINT64_C(1) << 22)
+
+struct tally *tally_new(struct dso_cache *cache)
+{
+    struct tally *tally = g_new0(struct tally, 1);
+    tally->unwinder = unwinder_new(cache);
+    tally->counts = counts_new();
+    return tally;
+}
+
+void tally_free(struct tally *tally)
+{
+    if (!tally)
+        return;
+    unwinder_free(tally->unwinder);
+    counts_free(tally->counts);
+    g_free(tally);
+}
+
+static const struct segment *intern_kernel_chain(struct counts *counts, const struct sample *sample)
+{
+    struct frame frames[MAX_KERNEL_FRAMES];
+    size_t depth = MIN(sample->kernel_depth, MAX_KERNEL_FRAMES);
+    /* All but the first are return addresses, which may lie just past their function. */
+    for (size_t i = 0; i < depth; i++)
+        frames[i] = (struct frame){&kernel_code, sample->kernel_chain[i] - (i > 0)};
+    return depth ? counts_intern(counts, frames, depth) : NULL;
+}
+
+static void count(struct tally *tally, const struct image *image, const struct sample *sample)
+{
+    const struct unwind_result *result = &tally->result;
+    struct counted_stack stack = {
+        .identity = image->identity,
+        .kernel = intern_kernel_chain(tally->counts, sample),
+        .verdict = result->verdict,
+        .kind = sample->kind,
+        .jit_time_ns = result->has_jit ? sample->time_ns | (JIT_TIME_STEP_NS - 1) : 0,
+        .samples = 1,
+        .period = sample->period,
+    };
+    memcpy(stack.thread, image_thread_name(image, sample->tid), sizeof stack.thread);
+    if (result->count > 0) {
+        stack.has_leaf = true;
+        stack.leaf = result->frames[0];
+        stack.callers = counts_intern(tally->counts, result->frames + 1, result->count - 1);
+    }
+    counts_add(tally->counts, &stack);
+}
+
+bool tally_try(struct tally *tally, const struct image *image, const struct sample *sample)
+{
+    bool has_user_state = sample_has_user_state(sample);
+    if (has_user_state) {
+        sample_to_input(sample, tally->regions, &tally->input);
+        tally->input.space = &image->space;
+        unwinder_walk(tally->unwinder, &tally->input, &tally->result);
+        if (tally->result.needs_load)
+            return false;
+    } else {
+        tally->result = (struct unwind_result){.verdict = VERDICT_WHOLE};
+    }
+    count(tally, image, sample);
+
+    /* Only names can tell for sure that a task is in exec or exit, so these totals estimate it. */
+    bool whole = tally->result.verdict == VERDICT_WHOLE;
+    bool kernel_only =
+        !has_user_state || (!whole && sample->in_kernel && sample->regions[0].size == 0);
+    tally->totals.samples++;
+    tally->totals.kernel_only += kernel_only;
+    tally->totals.incomplete += !whole && !kernel_only;
+    return true;
+}
+
+void tally_add(struct tally *tally, const struct image *image, const struct sample *sample)
+{
+    while (!tally_try(tally, image, sample)) {
+        unwinder_leave(tally->unwinder);
+        dso_load(tally->result.needs_load);
+        unwinder_enter(tally->unwinder);
+    }
+}
+
+struct counts *tally_take_counts(struct tally *tally)
+{
+    struct counts *taken = tally->counts;
+    tally->counts = counts_new();
+    return taken;
+}

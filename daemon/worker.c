@@ -1,0 +1,205 @@
+#include "daemon/worker.h"
+
+#include "collectors/clock.h"
+#include "collectors/descriptor.h"
+#include "daemon/backlog.h"
+#include "daemon/mailbox.h"
+
+#define RETRY_MS 2
+#define LAST_WAIT_NS (5 * NS_PER_SECOND)
+#define DOUBT_INTERVAL_NS NS_PER_SECOND
+
+struct order {
+    enum {
+        ORDER_DRAIN,
+        ORDER_COLLECT,
+        ORDER_COLLECT_LAST,
+        ORDER_STOP
+    } type;
+    counts_fn *receive;
+    void *context;
+};
+
+struct worker {
+    const struct workplace *place;
+    size_t index;
+    struct mailbox orders;
+    int epoll;
+    GThread *thread;
+
+    struct tally *tally;
+    struct backlog backlog;
+    uint64_t table_true_until_ns;
+    uint32_t last_stranger; /* the PID last asked about in this batch */
+    bool finishing;
+    uint64_t dropped, dropped_handed_over;
+
+    pthread_mutex_t lock; /* for these two */
+    struct tally_totals shown_totals;
+    uint64_t shown_dropped;
+};
+
+static void doubt_unmapped_code(struct worker *worker, struct image *image,
+                                const struct sample *sample)
+{
+    const struct unwind_result *result = &worker->tally->result;
+    if (result->verdict != VERDICT_UNMAPPED || result->count > 1 || sample->in_kernel ||
+        sample->time_ns < image->doubted_ns + DOUBT_INTERVAL_NS)
+        return;
+    image->doubted_ns = monotonic_ns();
+    tracker_doubt(worker->place->tracker, sample->pid);
+}
+
+/* Returns false if the sample has to wait, for the tracker or for the loader's `ticket`. */
+static bool try_sample(const struct sample *sample, uint64_t *ticket, void *context)
+{
+    struct worker *worker = context;
+    const struct workplace *place = worker->place;
+    if (sample->time_ns > worker->table_true_until_ns ||
+        (*ticket && !worker->finishing && !loader_has_served(place->loader, *ticket)))
+        return false;
+
+    process_table_yield(place->table);
+    struct image *image = process_table_find(place->table, sample->pid, sample->time_ns);
+    if (!image) {
+        if (sample->pid != worker->last_stranger)
+            tracker_meet(place->tracker, sample->pid);
+        worker->last_stranger = sample->pid;
+        return false;
+    }
+
+    if (worker->finishing) {
+        tally_add(worker->tally, image, sample);
+    } else if (!tally_try(worker->tally, image, sample)) {
+        *ticket = loader_request(place->loader, worker->tally->result.needs_load);
+        return false;
+    }
+    doubt_unmapped_code(worker, image, sample);
+    return true;
+}
+
+static void take_sample(const struct sample *sample, void *context)
+{
+    struct worker *worker = context;
+    uint64_t ticket = 0;
+    if (!try_sample(sample, &ticket, worker) && !backlog_add(&worker->backlog, sample, ticket))
+        worker->dropped++;
+}
+
+static void drain(struct worker *worker)
+{
+    const struct workplace *place = worker->place;
+    size_t lanes = sampler_info(place->sampler)->lanes;
+
+    /* Marks first: every event that explains a sample before them is then older than now. */
+    for (size_t lane = worker->index; lane < lanes; lane += place->worker_count)
+        sampler_mark_samples(place->sampler, lane);
+    worker->table_true_until_ns = tracker_catch_up(place->tracker, monotonic_ns());
+    worker->last_stranger = UINT32_MAX;
+
+    process_table_enter(place->table);
+    unwinder_enter(worker->tally->unwinder);
+    backlog_retry(&worker->backlog, try_sample, worker);
+    for (size_t lane = worker->index; lane < lanes; lane += place->worker_count)
+        sampler_read_samples(place->sampler, lane, take_sample, worker);
+    unwinder_leave(worker->tally->unwinder);
+    process_table_leave(place->table);
+
+    pthread_mutex_lock(&worker->lock);
+    worker->shown_totals = worker->tally->totals;
+    worker->shown_dropped = worker->dropped;
+    pthread_mutex_unlock(&worker->lock);
+}
+
+static void finish_backlog(struct worker *worker)
+{
+    uint64_t deadline = monotonic_ns() + LAST_WAIT_NS;
+    while (!backlog_is_empty(&worker->backlog) && monotonic_ns() < deadline) {
+        g_usleep(RETRY_MS * G_TIME_SPAN_MILLISECOND);
+        drain(worker);
+    }
+    worker->dropped += backlog_clear(&worker->backlog);
+}
+
+static void hand_over(struct worker *worker, const struct order *order)
+{
+    if (worker->finishing)
+        finish_backlog(worker);
+    order->receive(tally_take_counts(worker->tally), worker->dropped - worker->dropped_handed_over,
+                   order->context);
+    worker->dropped_handed_over = worker->dropped;
+}
+
+static void *run(void *context)
+{
+    struct worker *worker = context;
+    for (;;) {
+        epoll_sleep(worker->epoll, backlog_is_empty(&worker->backlog) ? -1 : RETRY_MS);
+        g_autofree struct order *order = mailbox_take(&worker->orders);
+        if (order && order->type == ORDER_STOP)
+            return NULL;
+        worker->finishing = order && order->type == ORDER_COLLECT_LAST;
+        drain(worker);
+        if (order && order->receive)
+            hand_over(worker, order);
+    }
+}
+
+int worker_new(const struct workplace *place, size_t index, struct worker **made)
+{
+    struct worker *worker = g_new(struct worker, 1);
+    *worker = (struct worker){.place = place,
+                              .index = index,
+                              .tally = tally_new(place->cache),
+                              .lock = PTHREAD_MUTEX_INITIALIZER};
+    mailbox_init(&worker->orders);
+    int result = worker->epoll = mailbox_new_epoll(&worker->orders);
+    size_t lanes = sampler_info(place->sampler)->lanes;
+    for (size_t lane = index; lane < lanes && result >= 0; lane += place->worker_count)
+        result = epoll_watch(worker->epoll, sampler_sample_fd(place->sampler, lane));
+    if (result < 0) {
+        worker_free(worker);
+        return result;
+    }
+    worker->thread = g_thread_new("profd-worker", run, worker);
+    *made = worker;
+    return 0;
+}
+
+static void post(struct worker *worker, struct order order)
+{
+    mailbox_post(&worker->orders, g_memdup2(&order, sizeof order));
+}
+
+void worker_free(struct worker *worker)
+{
+    if (worker->thread) {
+        post(worker, (struct order){.type = ORDER_STOP});
+        g_thread_join(worker->thread);
+    }
+    descriptor_clear(&worker->epoll);
+    mailbox_destroy(&worker->orders, g_free);
+    backlog_clear(&worker->backlog);
+    tally_free(worker->tally);
+    g_free(worker);
+}
+
+void worker_drain(struct worker *worker)
+{
+    post(worker, (struct order){.type = ORDER_DRAIN});
+}
+
+void worker_collect(struct worker *worker, bool last, counts_fn *receive, void *context)
+{
+    post(worker, (struct order){last ? ORDER_COLLECT_LAST : ORDER_COLLECT, receive, context});
+}
+
+void worker_add_totals(struct worker *worker, struct tally_totals *totals, uint64_t *dropped)
+{
+    pthread_mutex_lock(&worker->lock);
+    totals->samples += worker->shown_totals.samples;
+    totals->incomplete += worker->shown_totals.incomplete;
+    totals->kernel_only += worker->shown_totals.kernel_only;
+    *dropped += worker->shown_dropped;
+    pthread_mutex_unlock(&worker->lock);
+}
