@@ -3,4 +3,6 @@
 
 #include "profctl/cli.h"
 
+extern const struct command record_command;
+extern const struct command attach_command;
 extern const struct command export_command;

@@ -6,6 +6,8 @@
 
 /* In the order of --help. */
 static const struct command *const commands[] = {
+    &record_command,
+    &attach_command,
     &export_command,
 };
 

@@ -1,0 +1,14 @@
+libprofctl_a_SOURCES += \
+	profctl/capture/attach.c \
+	profctl/capture/capture.c \
+	profctl/capture/capture.h \
+	profctl/capture/child.c \
+	profctl/capture/child.h \
+	profctl/capture/invoker.c \
+	profctl/capture/invoker.h \
+	profctl/capture/link.c \
+	profctl/capture/link.h \
+	profctl/capture/options.c \
+	profctl/capture/record.c \
+	profctl/capture/results.c \
+	profctl/capture/results.h
