@@ -1,0 +1,27 @@
+/* Burns time in main > outer > middle > inner. usage: chain MILLISECONDS [STATUS] */
+#include <stdlib.h>
+
+#include "burn.h"
+
+FRAME void inner(long milliseconds)
+{
+    burn(milliseconds);
+}
+
+FRAME void middle(long milliseconds)
+{
+    inner(milliseconds);
+    NO_TAIL_CALL;
+}
+
+FRAME void outer(long milliseconds)
+{
+    middle(milliseconds);
+    NO_TAIL_CALL;
+}
+
+int main(int argc, char **argv)
+{
+    outer(argc > 1 ? atol(argv[1]) : 0);
+    return argc > 2 ? atoi(argv[2]) : 0;
+}
