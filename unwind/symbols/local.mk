@@ -47,3 +47,15 @@ libunwind_a_SOURCES += \
 
 check_PROGRAMS += tests/unit/name_addresses
 tests_unit_name_addresses_LDADD = $(daemon_libs)
+
+check_PROGRAMS += tests/unit/test_demangle
+tests_unit_test_demangle_LDADD = $(daemon_libs) $(CMOCKA_LIBS)
+
+check_PROGRAMS += tests/unit/test_jit_file
+tests_unit_test_jit_file_LDADD = $(daemon_libs) $(CMOCKA_LIBS)
+
+check_PROGRAMS += tests/unit/test_kernel_namer
+tests_unit_test_kernel_namer_LDADD = $(daemon_libs) $(CMOCKA_LIBS)
+
+check_PROGRAMS += tests/unit/test_lazy_section
+tests_unit_test_lazy_section_LDADD = $(daemon_libs) $(CMOCKA_LIBS)

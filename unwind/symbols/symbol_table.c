@@ -9,6 +9,11 @@
 #define MAX_OVERLAPS (64 << 20)
 #define MAX_ALIASES_COMPARED (1 << 18)
 
+/* In a symbol's entry in .gnu.version: it is only there for old programs. */
+#define VERSION_HIDDEN 0x8000
+/* The same, noted in the st_other of our copy of the symbol. */
+#define OBSOLETE 1
+
 struct candidates {
     GElf_Sym holder;   /* the innermost symbol around the address */
     GElf_Sym previous; /* the last that starts between the address before and this one */
@@ -27,7 +32,7 @@ struct search {
 static uint64_t obscurity(const GElf_Sym *symbol, const char *name)
 {
     const char *version = strchr(name, '@');
-    bool obsolete = version && version[1] != '@';
+    bool obsolete = (version && version[1] != '@') || symbol->st_other == OBSOLETE;
     int binding = GELF_ST_BIND(symbol->st_info);
     uint64_t reach = binding == STB_GLOBAL ? 0 : binding == STB_WEAK ? 1 : 2;
     uint64_t underscores = strspn(name, "_");
@@ -177,11 +182,17 @@ void symbol_table_search(const struct elf_file *file, const GElf_Shdr *table,
         .found = found,
     };
 
+    const GElf_Shdr *versions =
+        table->sh_type == SHT_DYNSYM ? elf_file_section_of_type(file, SHT_GNU_versym) : NULL;
     size_t got = 1;
     for (uint64_t first = 0; got > 0 && first < MAX_SYMBOLS; first += got) {
+        GElf_Versym version[ELF_SYMBOL_BATCH] = {0};
+        elf_file_read(file, versions, first * sizeof *version, version, sizeof version);
         got = elf_file_read_symbols(file, table, first, symbols, ELF_SYMBOL_BATCH);
-        for (size_t i = 0; i < got; i++)
+        for (size_t i = 0; i < got; i++) {
+            symbols[i].st_other = version[i] & VERSION_HIDDEN ? OBSOLETE : 0;
             offer(&search, &symbols[i]);
+        }
     }
     report(&search, matches, strings);
 }
