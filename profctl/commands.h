@@ -6,3 +6,6 @@
 extern const struct command record_command;
 extern const struct command attach_command;
 extern const struct command export_command;
+extern const struct command status_command;
+extern const struct command doctor_command;
+extern const struct command push_command;
