@@ -14,7 +14,7 @@ CACHE = Path(os.environ.get("XDG_CACHE_HOME", Path.home() / ".cache")) / "profd-
 
 LIBRARIES = """libc6-dev libglib2.0-dev libjansson-dev libdw-dev libelf-dev libbpf-dev
     libdebuginfod-dev liblzma-dev libzstd-dev zlib1g-dev libsystemd-dev libseccomp-dev libcap-dev
-    libsqlite3-dev libcapstone-dev libzydis-dev libiberty-dev libprotobuf-c-dev
+    libsqlite3-dev libisal-dev libzydis-dev libiberty-dev libprotobuf-c-dev
     libcurl4-openssl-dev libncurses-dev libcmocka-dev libstdc++6""".split()
 TOOLS = """base-files base-passwd busybox dash bash coreutils grep sed util-linux mount procps
     jq python3""".split()
