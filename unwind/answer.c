@@ -32,36 +32,62 @@ static enum rule_kind find_landing(struct binary *binary, struct code_site site)
     return arch->ends_coroutine && arch->ends_coroutine(binary, site) ? RULE_ROOT : RULE_NONE;
 }
 
-static struct rule work_out(struct binary *binary, uint64_t key)
+static const struct rule *answer_with_rule(struct binary *binary, uint64_t key, struct rule rule)
 {
-    struct code_site site = {.address = key >> 4, .is_return = key & 2, .mode = key & 1};
-    switch ((enum question)(key >> 2 & 3)) {
-    case ASK_RULE:
-        return find_rule(binary, site);
-    case ASK_SECOND_OPINION:
-        return ask_source(binary->arch->analyse, binary, site);
-    default:
-        return RULE_INIT(find_landing(binary, site), SOURCE_TRAMPOLINE);
-    }
-}
-
-static const struct rule *answer_locked(struct binary *binary, uint64_t key)
-{
-    const struct rule *known = rule_table_find(&binary->rules, key);
-    if (known)
-        return known;
-    struct rule rule = work_out(binary, key);
-    if (binary->would_block) {
-        binary->would_block = false;
-        if (binary->wanted->len < MAX_WANTED)
-            g_array_append_val(binary->wanted, key);
+    if (binary->would_block)
         return NULL;
-    }
     rule_finish(&rule, binary->arch);
     return rule_table_add(&binary->rules, key, &rule);
 }
 
-const struct rule *binary_answer(struct binary *binary, uint64_t key)
+static const struct site_list *answer_with_sites(struct binary *binary, uint64_t key,
+                                                 struct code_site site, site_finder_fn *find)
+{
+    g_autoptr(GArray) sites = g_array_new(FALSE, FALSE, sizeof(struct code_site));
+    bool open = find(binary, site, sites);
+    size_t size = sizeof(struct site_list) + sites->len * sizeof(struct code_site);
+    g_autofree struct site_list *list = g_malloc0(size);
+    list->open = open;
+    for (; list->count < sites->len; list->count++)
+        list->sites[list->count] = g_array_index(sites, struct code_site, list->count);
+    if (!site.is_return)
+        binary_function_start(binary, site.address, &list->function);
+    return binary->would_block
+               ? NULL
+               : rule_table_add_other(&binary->rules, key, g_steal_pointer(&list), size);
+}
+
+static const void *work_out(struct binary *binary, uint64_t key)
+{
+    const struct architecture *arch = binary->arch;
+    struct code_site site = {.address = key >> 5, .is_return = key & 2, .mode = key & 1};
+    switch ((enum question)(key >> 2 & 7)) {
+    case ASK_RULE:
+        return answer_with_rule(binary, key, find_rule(binary, site));
+    case ASK_SECOND_OPINION:
+        return answer_with_rule(binary, key, ask_source(arch->analyse, binary, site));
+    case ASK_LANDING:
+        return answer_with_rule(binary, key,
+                                RULE_INIT(find_landing(binary, site), SOURCE_TRAMPOLINE));
+    case ASK_SUCCESSORS:
+        return answer_with_sites(binary, key, site, arch->find_successors);
+    default:
+        return answer_with_sites(binary, key, site, arch->find_callees);
+    }
+}
+
+static const void *answer_locked(struct binary *binary, uint64_t key)
+{
+    const void *answer = rule_table_find(&binary->rules, key);
+    if (!answer)
+        answer = work_out(binary, key);
+    if (!answer && binary->wanted->len < MAX_WANTED)
+        g_array_append_val(binary->wanted, key);
+    binary->would_block = false;
+    return answer;
+}
+
+const void *binary_answer(struct binary *binary, uint64_t key)
 {
     struct dso *dso = binary->dso;
     /* Another worker holds the lock for microseconds, but a loader for as long as a disk takes. */
@@ -70,10 +96,10 @@ const struct rule *binary_answer(struct binary *binary, uint64_t key)
             return NULL;
         sched_yield();
     }
-    const struct rule *rule = answer_locked(binary, key);
+    const void *answer = answer_locked(binary, key);
     binary_count_bytes(binary);
     pthread_mutex_unlock(&dso->lock);
-    return rule;
+    return answer;
 }
 
 void binary_answer_wanted(struct binary *binary)

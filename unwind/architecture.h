@@ -1,6 +1,7 @@
 /* An architecture is a table of facts, and the sources of rules that apply to it. */
 #pragma once
 
+#include <glib.h>
 #include <stdbool.h>
 #include <stdint.h>
 
@@ -36,6 +37,9 @@ typedef bool rule_source_fn(struct binary *binary, struct code_site site, struct
 /* The sources that every architecture can list. */
 rule_source_fn eh_frame_rule, go_rule, debug_frame_rule;
 
+/* Appends to `sites`, of struct code_site. Returns true if there may be more that it cannot see. */
+typedef bool site_finder_fn(struct binary *binary, struct code_site site, GArray *sites);
+
 /* A frame in code that has no ELF file. Addresses are those of the target's memory. */
 struct jit_frame {
     const struct unwind_input *input;
@@ -70,6 +74,13 @@ struct architecture {
     bool (*function_start)(struct binary *binary, uint64_t address, uint64_t *start);
     /* Optional. Runs for every such frame, uncached. False if no step is sure to be right. */
     bool (*jit_rule)(const struct jit_frame *frame, struct rule *rule);
+
+    /*
+     * Only where precise events are skewed. The first finds where a function can be a few
+     * instructions after a site, with a return site for each call. The second finds the start of
+     * each function that can be running when a return site is the latest on the stack.
+     */
+    site_finder_fn *find_successors, *find_callees;
 };
 
 extern const struct architecture architecture_x86_64, architecture_aarch64, architecture_arm;

@@ -70,3 +70,6 @@ bool cfi_hot_part(struct binary *binary, uint64_t address, uint64_t *start);
 
 /* The stretch around `address`, which no FDE covers, between the FDEs on either side. */
 struct extent cfi_gap_at(struct binary *binary, uint64_t address);
+
+/* The start of the function around `address`, from its FDE or else from its code. */
+bool binary_function_start(struct binary *binary, uint64_t address, uint64_t *start);

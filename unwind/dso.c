@@ -181,7 +181,7 @@ void dso_load(struct dso *dso)
     dso_unlock_binary(dso);
 }
 
-static bool find_function_start(struct binary *binary, uint64_t address, uint64_t *start)
+bool binary_function_start(struct binary *binary, uint64_t address, uint64_t *start)
 {
     struct extent function;
     if (cfi_function_at(binary, address, &function)) {
@@ -194,7 +194,7 @@ static bool find_function_start(struct binary *binary, uint64_t address, uint64_
 bool dso_function_start(struct dso *dso, uint64_t address, uint64_t *start)
 {
     struct binary *binary = dso_lock_binary(dso);
-    bool found = binary->arch && find_function_start(binary, address, start);
+    bool found = binary->arch && binary_function_start(binary, address, start);
     dso_unlock_binary(dso);
     return found;
 }

@@ -85,21 +85,29 @@ void *binary_read_extent(struct binary *binary, struct extent extent);
 /* The addresses from `address` to the end of what the file holds of its segment. */
 struct extent binary_rest_of_segment(const struct binary *binary, uint64_t address);
 
-/* What can be asked about a site. Each answer is cached in the form of a rule. */
+/* What can be asked about a site. The answer is a struct rule, unless it says otherwise. */
 enum question {
     ASK_RULE = 1,
     ASK_SECOND_OPINION,
-    /* RULE_CALL if a function may return there, RULE_ROOT if that ends a coroutine. */
-    ASK_LANDING,
+    ASK_LANDING,    /* RULE_CALL if a function may return there, RULE_ROOT if a coroutine does */
+    ASK_SUCCESSORS, /* a struct site_list */
+    ASK_CALLEES,    /* likewise */
+};
+
+struct site_list {
+    uint64_t function; /* that holds the site asked about, or 0 */
+    bool open;         /* there may be more */
+    size_t count;
+    struct code_site sites[];
 };
 
 static inline uint64_t question_key(enum question question, struct code_site site)
 {
-    return site.address << 4 | question << 2 | site.is_return << 1 | site.mode;
+    return site.address << 5 | question << 2 | site.is_return << 1 | site.mode;
 }
 
 /* Answers what is not in `rules` yet. Never waits for a file: NULL means dso_load() first. */
-const struct rule *binary_answer(struct binary *binary, uint64_t key);
+const void *binary_answer(struct binary *binary, uint64_t key);
 
 /* With dso_lock_binary(). */
 void binary_answer_wanted(struct binary *binary);

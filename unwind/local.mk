@@ -10,6 +10,7 @@ libunwind_a_SOURCES += \
 	unwind/arch/x86_64/jit.c \
 	unwind/arch/x86_64/machine.c unwind/arch/x86_64/machine.h \
 	unwind/arch/x86_64/paths.c unwind/arch/x86_64/paths.h \
+	unwind/arch/x86_64/reach.c \
 	unwind/arch/x86_64/x86_64.c unwind/arch/x86_64/x86_64.h \
 	unwind/architecture.c unwind/architecture.h \
 	unwind/binary.c unwind/binary.h \
@@ -28,6 +29,7 @@ libunwind_a_SOURCES += \
 	unwind/go/rules.c \
 	unwind/rule.c unwind/rule.h \
 	unwind/rule_table.c unwind/rule_table.h \
+	unwind/skew.c \
 	unwind/step.c \
 	unwind/target.c unwind/target.h \
 	unwind/unwinder.c unwind/unwinder.h \

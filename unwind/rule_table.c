@@ -33,6 +33,7 @@ static struct rule_slots *slots_new(struct rule_table *table, unsigned bits)
 void rule_table_init(struct rule_table *table)
 {
     table->distinct = g_hash_table_new_full(rule_hash, rule_equal, g_free, NULL);
+    table->others = g_ptr_array_new_with_free_func(g_free);
     table->slots = slots_new(table, FIRST_BITS);
 }
 
@@ -43,14 +44,15 @@ void rule_table_clear(struct rule_table *table)
         g_free(slots);
     }
     g_hash_table_destroy(table->distinct);
+    g_ptr_array_unref(table->others);
 }
 
-static void slots_put(struct rule_slots *slots, uint64_t key, const struct rule *rule)
+static void slots_put(struct rule_slots *slots, uint64_t key, const void *value)
 {
     size_t i = rule_slots_home(slots, key);
     while (slots->slot[i].key)
         i = (i + 1) & slots->mask;
-    slots->slot[i].rule = rule;
+    slots->slot[i].value = value;
     atomic_store_explicit(&slots->slot[i].key, key, memory_order_release);
 }
 
@@ -60,9 +62,17 @@ static void grow(struct rule_table *table)
     struct rule_slots *slots = slots_new(table, 64 - old->shift + 1);
     for (size_t i = 0; i <= old->mask; i++)
         if (old->slot[i].key)
-            slots_put(slots, old->slot[i].key, old->slot[i].rule);
+            slots_put(slots, old->slot[i].key, old->slot[i].value);
     slots->outgrown = old;
     table->slots = slots;
+}
+
+static const void *put(struct rule_table *table, uint64_t key, const void *value)
+{
+    if (++table->count > table->slots->mask / 2)
+        grow(table);
+    slots_put(table->slots, key, value);
+    return value;
 }
 
 const struct rule *rule_table_add(struct rule_table *table, uint64_t key, const struct rule *rule)
@@ -73,8 +83,12 @@ const struct rule *rule_table_add(struct rule_table *table, uint64_t key, const 
         g_hash_table_add(table->distinct, shared);
         table->bytes += sizeof(*rule);
     }
-    if (++table->count > table->slots->mask / 2)
-        grow(table);
-    slots_put(table->slots, key, shared);
-    return shared;
+    return put(table, key, shared);
+}
+
+const void *rule_table_add_other(struct rule_table *table, uint64_t key, void *value, size_t size)
+{
+    g_ptr_array_add(table->others, value);
+    table->bytes += size;
+    return put(table, key, value);
 }

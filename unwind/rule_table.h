@@ -10,8 +10,8 @@
 #include "unwind/rule.h"
 
 struct rule_slot {
-    _Atomic uint64_t key; /* 0 while free; stored last, which publishes `rule` */
-    const struct rule *rule;
+    _Atomic uint64_t key; /* 0 while free; stored last, which publishes `value` */
+    const void *value;
 };
 
 struct rule_slots {
@@ -24,6 +24,7 @@ struct rule_slots {
 struct rule_table {
     struct rule_slots *_Atomic slots;
     GHashTable *distinct;
+    GPtrArray *others;
     _Atomic size_t count;
     size_t bytes;
 };
@@ -34,18 +35,21 @@ void rule_table_clear(struct rule_table *table);
 /* `key` is not 0 and not in the table. Returns the table's copy of the rule. */
 const struct rule *rule_table_add(struct rule_table *table, uint64_t key, const struct rule *rule);
 
+/* Likewise for something that is not a rule. Takes `value`. */
+const void *rule_table_add_other(struct rule_table *table, uint64_t key, void *value, size_t size);
+
 static inline size_t rule_slots_home(const struct rule_slots *slots, uint64_t key)
 {
     return key * UINT64_C(0x9e3779b97f4a7c15) >> slots->shift;
 }
 
-static inline const struct rule *rule_table_find(const struct rule_table *table, uint64_t key)
+static inline const void *rule_table_find(const struct rule_table *table, uint64_t key)
 {
     const struct rule_slots *slots = atomic_load_explicit(&table->slots, memory_order_acquire);
     for (size_t i = rule_slots_home(slots, key);; i = (i + 1) & slots->mask) {
         uint64_t found = atomic_load_explicit(&slots->slot[i].key, memory_order_acquire);
         if (G_LIKELY(found == key))
-            return slots->slot[i].rule;
+            return slots->slot[i].value;
         if (!found)
             return NULL;
     }

@@ -94,6 +94,23 @@ static void run_pass(struct walk *walk, bool careful)
     walk_run(walk);
 }
 
+static void run_passes(struct walk *walk, unwind_step_fn *report)
+{
+    run_pass(walk, false);
+    if (deserves_careful_pass(walk))
+        run_pass(walk, true);
+    walk->report = report;
+    if (report && !walk->needs_load)
+        run_pass(walk, walk->careful);
+}
+
+static bool starts_in_jit(struct walk *walk)
+{
+    struct code_range code;
+    walk_locate(walk, walk->input->registers.pc, &code);
+    return code.kind == CODE_JIT;
+}
+
 void unwinder_trace(struct unwinder *unwinder, const struct unwind_input *input,
                     struct unwind_result *result, unwind_step_fn *report, void *context)
 {
@@ -111,14 +128,14 @@ void unwinder_trace(struct unwinder *unwinder, const struct unwind_input *input,
     walk->needs_load = NULL;
     walk->report = NULL;
 
-    run_pass(walk, false);
-    if (deserves_careful_pass(walk))
-        run_pass(walk, true);
-    if (report && !walk->needs_load) {
-        walk->report = report;
-        walk->report_context = context;
-        run_pass(walk, walk->careful);
-    }
+    walk->report_context = context;
+
+    bool skewed = input->skewed && !input->in_kernel && arch->find_successors;
+    if (!skewed || !walk_skewed(walk, report))
+        run_passes(walk, report);
+    /* In JIT code there is no telling whether a frame has been made or left meanwhile. */
+    if (skewed && walk->verdict == VERDICT_WHOLE && starts_in_jit(walk))
+        walk->verdict = VERDICT_SKEWED;
     *result = (struct unwind_result){walk->frames, walk->count, walk->verdict, walk->has_jit,
                                      walk->needs_load};
 }

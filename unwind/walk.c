@@ -71,14 +71,14 @@ void walk_locate(struct walk *walk, uint64_t address, struct code_range *code)
     }
 }
 
-const struct rule *walk_ask(struct walk *walk, const struct code_range *code,
-                            enum question question, struct code_site site)
+const void *walk_ask(struct walk *walk, const struct code_range *code, enum question question,
+                     struct code_site site)
 {
     uint64_t key = question_key(question, site_moved(site, code->bias));
-    const struct rule *rule = rule_table_find(&code->binary->rules, key);
-    if (!rule && !(rule = binary_answer(code->binary, key)))
+    const void *answer = rule_table_find(&code->binary->rules, key);
+    if (!answer && !(answer = binary_answer(code->binary, key)))
         walk->needs_load = code->binary->dso;
-    return rule;
+    return answer;
 }
 
 enum landing walk_landing(struct walk *walk, struct code_site site)

@@ -65,10 +65,13 @@ void walk_run(struct walk *walk);
 /* Takes one step by any rule. False if the walk has ended. `walk_run` has located the frame. */
 bool walk_step(struct walk *walk);
 
+/* The whole walk for a skewed sample. False if the first frame's kind needs or allows no repair. */
+bool walk_skewed(struct walk *walk, unwind_step_fn *report);
+
 /* These two give CODE_UNREADABLE and NULL, and set `needs_load`, if they would have to wait. */
 void walk_locate(struct walk *walk, uint64_t address, struct code_range *code);
-const struct rule *walk_ask(struct walk *walk, const struct code_range *code,
-                            enum question question, struct code_site site);
+const void *walk_ask(struct walk *walk, const struct code_range *code, enum question question,
+                     struct code_site site);
 
 /* Sets `caller` from `state`. Returns VERDICT_WHOLE, or why that cannot be done. */
 enum verdict walk_apply(struct walk *walk, const struct rule *rule, struct walk_state *caller,

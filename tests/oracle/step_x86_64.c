@@ -209,8 +209,9 @@ static void resume(struct thread *thread, int status)
         pass = WSTOPSIG(status);
     } else {
         examine(thread);
-        /* This one is ignored until the program sets a handler. */
-        if (signal_every && thread->judged->steps % signal_every == 0)
+        /* It is ignored until the program sets a handler. In mid-leap the truth is not settled. */
+        if (signal_every && !thread->judged->doubts.length &&
+            thread->judged->steps % signal_every == 0)
             pass = SIGURG;
     }
     thread->signalled = pass;

@@ -15,7 +15,7 @@
 struct search {
     struct code *code;
     uint64_t site;  /* inside the instruction to reach */
-    uint64_t block; /* the nearest candidate, which a switch may be the only way into */
+    uint64_t block; /* where the site's block starts, which only a switch may lead to */
     unsigned budget;
     /* FDEs give the function's `parts`. Go on past the site, to see if anything else moves sp. */
     bool whole_function;
@@ -132,7 +132,7 @@ static bool try_entry(struct search *search, uint64_t entry)
     struct trial trial = {0};
     bool possible = follow(search, paths, &trial);
     bool sure = possible && (trial.has_frame || (trial.returns && trial.reached));
-    if (sure && !trial.reached && trial.has_switch)
+    if (sure && !trial.reached && trial.has_switch && search->block)
         possible = follow_switch(search, paths, &trial);
     search->budget -= budget - paths->budget;
 
@@ -159,13 +159,14 @@ static bool starts_frame(const struct instruction *instruction)
  * Decoding falls into step with the true instructions within a few of them. `*bounded` says that
  * a function starts at `from`, and is set if one is seen to start later.
  */
-static GArray *find_candidates(struct code *code, uint64_t from, uint64_t to, bool *bounded)
+static GArray *find_candidates(struct search *search, uint64_t from, uint64_t to, bool *bounded)
 {
+    uint64_t block = 0;
     GArray *candidates = g_array_new(FALSE, FALSE, sizeof(uint64_t));
     bool after_end = *bounded, after_call = false;
     unsigned fill = 0;
     for (uint64_t address = from; address <= to;) {
-        struct instruction instruction = code_instruction(code, address);
+        struct instruction instruction = code_instruction(search->code, address);
         bool aligned = address % FUNCTION_ALIGNMENT == 0;
         if (instruction.operation == OP_TRAP) {
             after_end = true;
@@ -178,12 +179,14 @@ static GArray *find_candidates(struct code *code, uint64_t from, uint64_t to, bo
             }
             if (after_end || (after_call && (aligned || starts_frame(&instruction))))
                 g_array_append_val(candidates, address);
+            block = after_end ? address : block;
             after_end = instruction_ends_flow(&instruction);
             after_call = instruction_is_call(&instruction);
             fill = 0;
         }
         address += instruction.length;
     }
+    search->block = search->block ? search->block : block;
     return candidates;
 }
 
@@ -193,11 +196,11 @@ static void try_candidates(struct search *search, uint64_t lowest)
     bool bounded = false;
     for (uint64_t window = FIRST_WINDOW; !bounded && window <= LAST_WINDOW; window *= 4) {
         bounded = search->site - lowest <= window;
-        g_autoptr(GArray) candidates = find_candidates(
-            search->code, bounded ? lowest : search->site - window, tried - 1, &bounded);
+        g_autoptr(GArray) candidates =
+            find_candidates(search, bounded ? lowest : search->site - window, tried - 1, &bounded);
         for (guint i = candidates->len; i--;) {
             tried = g_array_index(candidates, uint64_t, i);
-            search->block = search->block ? search->block : tried;
+
             if (!search->budget || try_entry(search, tried))
                 return;
         }
@@ -208,9 +211,7 @@ static void try_candidates(struct search *search, uint64_t lowest)
 static void search_function(struct binary *binary, struct search *search, struct extent function)
 {
     bool bounded = true;
-    g_autoptr(GArray) blocks =
-        find_candidates(search->code, function.start, search->site, &bounded);
-    search->block = blocks->len ? g_array_index(blocks, uint64_t, blocks->len - 1) : function.start;
+    g_array_unref(find_candidates(search, function.start, search->site, &bounded));
     search->parts[0] = search->parts[1] = function;
     uint64_t hot_part;
     if (cfi_hot_part(binary, function.start, &hot_part))

@@ -230,6 +230,8 @@ struct instruction code_instruction(struct code *code, uint64_t address)
                       ? binary_read(code->binary, address, bytes, sizeof(bytes))
                       : 0;
     struct instruction instruction = instruction_decode(bytes, size);
+    if (size && !bytes[0] && address % 16 == 15) /* a gap of one byte */
+        instruction = (struct instruction){.operation = OP_TRAP, .length = 1};
     if (ends_probe_loop(code->binary, address, &instruction))
         set(&instruction, OP_MOVE, RSP, R11, 0);
     if (size) {

@@ -57,4 +57,6 @@ const struct architecture architecture_x86_64 = {
     .ends_coroutine = x86_ends_coroutine,
     .function_start = x86_function_start,
     .jit_rule = x86_jit_rule,
+    .find_successors = x86_find_successors,
+    .find_callees = x86_find_callees,
 };

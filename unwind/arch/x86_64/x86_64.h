@@ -26,6 +26,9 @@ bool x86_ends_coroutine(struct binary *binary, struct code_site site);
 rule_source_fn x86_eh_frame_rule, x86_debug_frame_rule;
 bool x86_is_throwing(struct binary *binary, struct code_site site);
 
+/* reach.c */
+site_finder_fn x86_find_successors, x86_find_callees;
+
 /* go.c */
 rule_source_fn x86_go_rule;
 
