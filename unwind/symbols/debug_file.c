@@ -59,14 +59,18 @@ bool debug_file_has_id(int fd, const char *build_id)
 
 /*
  * A DSO's names are shared by all who run it. Without this, a user who is the first to run a system
- * program could forge them for everyone, from a mount namespace of their own.
+ * program could forge them for everyone, from a mount namespace of their own. Nor does a program
+ * get names from someone else's private file, whoever the origin opens files as.
  */
 static bool has_trusted_owner(struct dso *dso, int fd)
 {
     struct stat binary, debug;
 
-    return fstat(dso_fd(dso), &binary) == 0 && fstat(fd, &debug) == 0 &&
-           (debug.st_uid == 0 || debug.st_uid == binary.st_uid || debug.st_uid == geteuid());
+    if (fstat(dso_fd(dso), &binary) < 0 || fstat(fd, &debug) < 0)
+        return false;
+    if (debug.st_uid == binary.st_uid)
+        return true;
+    return debug.st_uid == 0 ? debug.st_mode & S_IROTH : debug.st_uid == geteuid();
 }
 
 static int open_wanted(struct dso *dso, const char *path, const struct wanted *wanted)

@@ -59,3 +59,5 @@ tests_unit_test_kernel_namer_LDADD = $(daemon_libs) $(CMOCKA_LIBS)
 
 check_PROGRAMS += tests/unit/test_lazy_section
 tests_unit_test_lazy_section_LDADD = $(daemon_libs) $(CMOCKA_LIBS)
+
+libcollectors_a_SOURCES += collectors/target_view.c collectors/target_view.h
