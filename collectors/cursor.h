@@ -67,3 +67,10 @@ static inline const char *cursor_string(struct cursor *cursor)
     const char *text = cursor_take(cursor, length + 1, 1);
     return text ? text : "";
 }
+
+/* Takes the next `size` bytes as a cursor of their own, which is empty if they are not there. */
+static inline struct cursor cursor_part(struct cursor *cursor, uint64_t size)
+{
+    const void *bytes = cursor_take(cursor, size, 1);
+    return bytes ? cursor_over(bytes, size) : cursor_over(cursor->end, 0);
+}

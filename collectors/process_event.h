@@ -23,6 +23,8 @@ struct memory_map {
     uint64_t start, end, file_offset;
     struct file_id file;
     const char *path;
+    const uint8_t *build_id; /* a recording may have this in place of `file` */
+    uint8_t build_id_size;
 };
 
 struct process_event {

@@ -77,7 +77,8 @@ bool record_decode_sample(const struct perf_event_header *record,
     sample->region_count = 1;
     sample->machine = machine;
     sample->in_kernel = (record->misc & PERF_RECORD_MISC_CPUMODE_MASK) == PERF_RECORD_MISC_KERNEL;
-    sample->skewed = attr->precise_ip > 0 && !sample->in_kernel;
+    /* perf marks even its timer as precise, though only hardware can be skewed. */
+    sample->skewed = attr->precise_ip > 0 && attr->type != PERF_TYPE_SOFTWARE && !sample->in_kernel;
 
     skip_words(&cursor, type, PERF_SAMPLE_IDENTIFIER | PERF_SAMPLE_IP);
     if (type & PERF_SAMPLE_TID) {
@@ -109,18 +110,57 @@ bool record_decode_sample(const struct perf_event_header *record,
     return true;
 }
 
-/* Records other than samples carry their time in a trailer. */
-static uint64_t trailer_time(const struct perf_event_header *record,
-                             const struct perf_event_attr *attr)
+/*
+ * Finds one of the words that samples carry at their start, and other records in a trailer.
+ * `before` and `after` are the fields on its two sides.
+ */
+static uint64_t common_field(const struct perf_event_header *record,
+                             const struct perf_event_attr *attr, uint64_t before, uint64_t after)
 {
-    uint64_t fields = PERF_SAMPLE_TIME | PERF_SAMPLE_ID | PERF_SAMPLE_STREAM_ID | PERF_SAMPLE_CPU |
-                      PERF_SAMPLE_IDENTIFIER;
-    if (!attr->sample_id_all || !(attr->sample_type & PERF_SAMPLE_TIME))
-        return 0;
     struct cursor cursor = body_of(record);
-    size_t from_end = __builtin_popcountll(attr->sample_type & fields) * sizeof(uint64_t);
-    cursor_take(&cursor, cursor_left(&cursor) - from_end, 1);
+    if (record->type == PERF_RECORD_SAMPLE) {
+        skip_words(&cursor, attr->sample_type, before);
+    } else if (attr->sample_id_all) {
+        size_t from_end = (1 + __builtin_popcountll(attr->sample_type & after)) * sizeof(uint64_t);
+        cursor_take(&cursor, cursor_left(&cursor) - from_end, 1);
+    } else {
+        return 0;
+    }
     return cursor_u64(&cursor);
+}
+
+#define BEFORE_TIME (PERF_SAMPLE_IDENTIFIER | PERF_SAMPLE_IP | PERF_SAMPLE_TID)
+#define AFTER_ID (PERF_SAMPLE_STREAM_ID | PERF_SAMPLE_CPU | PERF_SAMPLE_IDENTIFIER)
+
+uint64_t record_time(const struct perf_event_header *record, const struct perf_event_attr *attr)
+{
+    if (!(attr->sample_type & PERF_SAMPLE_TIME))
+        return 0;
+    return common_field(record, attr, BEFORE_TIME, PERF_SAMPLE_ID | AFTER_ID);
+}
+
+uint64_t record_event_id(const struct perf_event_header *record, const struct perf_event_attr *attr)
+{
+    if (attr->sample_type & PERF_SAMPLE_IDENTIFIER)
+        return common_field(record, attr, 0, 0);
+    if (!(attr->sample_type & PERF_SAMPLE_ID))
+        return 0;
+    return common_field(record, attr, BEFORE_TIME | PERF_SAMPLE_TIME | PERF_SAMPLE_ADDR, AFTER_ID);
+}
+
+static void decode_file_id(struct cursor *cursor, struct file_id *file)
+{
+    uint32_t major = cursor_u32(cursor);
+    file->device = makedev(major, cursor_u32(cursor));
+    file->inode = cursor_u64(cursor);
+    file->generation = cursor_u64(cursor);
+}
+
+static void decode_build_id(struct cursor *cursor, struct memory_map *map)
+{
+    uint8_t size = cursor_u32(cursor);
+    map->build_id_size = MIN(size, RECORDED_BUILD_ID_SIZE);
+    map->build_id = cursor_take(cursor, RECORDED_BUILD_ID_SIZE, 1);
 }
 
 static bool decode_map(struct cursor *cursor, const struct perf_event_header *record,
@@ -131,10 +171,10 @@ static bool decode_map(struct cursor *cursor, const struct perf_event_header *re
     map->end = map->start + cursor_u64(cursor);
     map->file_offset = cursor_u64(cursor);
     if (record->type == PERF_RECORD_MMAP2) {
-        uint32_t major = cursor_u32(cursor);
-        map->file.device = makedev(major, cursor_u32(cursor));
-        map->file.inode = cursor_u64(cursor);
-        map->file.generation = cursor_u64(cursor);
+        if (record->misc & PERF_RECORD_MISC_MMAP_BUILD_ID)
+            decode_build_id(cursor, map);
+        else
+            decode_file_id(cursor, &map->file);
         executable = cursor_u32(cursor) & PROT_EXEC;
         cursor_u32(cursor);
     }
@@ -146,7 +186,7 @@ bool record_decode_process_event(const struct perf_event_header *record,
                                  const struct perf_event_attr *attr, struct process_event *event)
 {
     struct cursor cursor = body_of(record);
-    *event = (struct process_event){.time_ns = trailer_time(record, attr)};
+    *event = (struct process_event){.time_ns = record_time(record, attr)};
     event->pid = cursor_u32(&cursor);
 
     switch (record->type) {
