@@ -9,6 +9,10 @@ libcollectors_a_SOURCES += \
 	collectors/machine.h \
 	collectors/perf_event.c \
 	collectors/perf_event.h \
+	collectors/perf_file.c \
+	collectors/perf_file.h \
+	collectors/perf_header.c \
+	collectors/perf_header.h \
 	collectors/privileged.c \
 	collectors/privileged.h \
 	collectors/privileged_helper.c \
@@ -19,6 +23,8 @@ libcollectors_a_SOURCES += \
 	collectors/procfs.h \
 	collectors/record.c \
 	collectors/record.h \
+	collectors/record_queue.c \
+	collectors/record_queue.h \
 	collectors/ring.c \
 	collectors/ring.h \
 	collectors/sample.h \

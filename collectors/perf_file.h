@@ -15,7 +15,8 @@ enum perf_file_end {
 
 /*
  * Delivers the kernel's records in order of time, and fills in `header` before they need it. A
- * regular file is read from its start. From a pipe, the eight bytes of magic have been read already.
+ * regular file is read from its start. From a pipe, the eight bytes of magic have been read
+ * already.
  */
 enum perf_file_end perf_file_read(int fd, struct perf_header *header, record_fn *deliver,
                                   void *context, GError **error);

@@ -7,8 +7,17 @@
 #define FEATURE_BITS 256
 #define MISC_HAS_BUILD_ID_SIZE (1 << 15)
 
-enum { RECORD_ATTR = 64, RECORD_BUILD_ID = 67, RECORD_FEATURE = 80 };
-enum { FEATURE_BUILD_IDS = 2, FEATURE_HOST = 3, FEATURE_RELEASE = 4, FEATURE_ARCH = 6 };
+enum {
+    RECORD_ATTR = 64,
+    RECORD_BUILD_ID = 67,
+    RECORD_FEATURE = 80
+};
+enum {
+    FEATURE_BUILD_IDS = 2,
+    FEATURE_HOST = 3,
+    FEATURE_RELEASE = 4,
+    FEATURE_ARCH = 6
+};
 
 void perf_header_init(struct perf_header *header)
 {

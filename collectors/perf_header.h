@@ -9,9 +9,9 @@
 #include "collectors/machine.h"
 
 struct perf_header {
-    GPtrArray *events;     /* struct perf_event_attr */
-    GHashTable *by_id;     /* a uint64_t to one of those */
-    GHashTable *build_ids; /* path to hexadecimal text */
+    GPtrArray *events;           /* struct perf_event_attr */
+    GHashTable *by_id;           /* a uint64_t to one of those */
+    GHashTable *build_ids;       /* path to hexadecimal text */
     char *host, *release, *arch; /* or NULL */
 };
 

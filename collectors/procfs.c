@@ -11,10 +11,9 @@
 
 int procfs_open(uint32_t pid, uint32_t tid, enum proc_file file)
 {
-    static const char *const names[] = {[PROC_MAPS] = "maps",
-                                        [PROC_COMM] = "comm",
-                                        [PROC_CGROUP] = "cgroup",
-                                        [PROC_THREADS] = ".."};
+    static const char *const names[] = {
+        [PROC_MAPS] = "maps", [PROC_COMM] = "comm",     [PROC_CGROUP] = "cgroup",
+        [PROC_STAT] = "stat", [PROC_STATUS] = "status", [PROC_THREADS] = ".."};
     if (file >= G_N_ELEMENTS(names))
         return -EINVAL;
     char path[64];

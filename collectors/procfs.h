@@ -11,6 +11,8 @@ enum proc_file {
     PROC_MAPS,
     PROC_COMM,
     PROC_CGROUP,
+    PROC_STAT,
+    PROC_STATUS,
     PROC_THREADS, /* a directory */
 };
 

@@ -16,7 +16,8 @@
 
 /* Both return 0 if the record does not say. The ID lies in the same place for all of a file. */
 uint64_t record_time(const struct perf_event_header *record, const struct perf_event_attr *attr);
-uint64_t record_event_id(const struct perf_event_header *record, const struct perf_event_attr *attr);
+uint64_t record_event_id(const struct perf_event_header *record,
+                         const struct perf_event_attr *attr);
 
 /* Returns false if the record is damaged. */
 bool record_decode_sample(const struct perf_event_header *record,

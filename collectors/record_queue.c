@@ -30,7 +30,8 @@ static void deliver_until(struct record_queue *queue, uint64_t time_ns)
     g_array_sort(queue->waiting, compare_times);
     unsigned done = 0;
     for (; done < queue->waiting->len; done++) {
-        const struct queued_record *next = &g_array_index(queue->waiting, struct queued_record, done);
+        const struct queued_record *next =
+            &g_array_index(queue->waiting, struct queued_record, done);
         if (next->time_ns > time_ns)
             break;
         queue->deliver(next->record, queue->context);
@@ -52,7 +53,8 @@ void record_queue_finish(struct record_queue *queue)
 void record_queue_add(struct record_queue *queue, const struct perf_event_header *record,
                       uint64_t time_ns, bool lasts)
 {
-    struct queued_record added = {time_ns, lasts ? record : g_memdup2(record, record->size), !lasts};
+    struct queued_record added = {time_ns, lasts ? record : g_memdup2(record, record->size),
+                                  !lasts};
     g_array_append_val(queue->waiting, added);
     queue->latest_ns = MAX(queue->latest_ns, time_ns);
     queue->copied_bytes += lasts ? 0 : record->size;

@@ -106,11 +106,11 @@ static bool handle_reply(struct session *session, const json_t *reply, GError **
         show_progress(session, reply);
     } else if (g_str_equal(type, "missed")) {
         session->missed_windows += (int64_t)number_in(reply, "windows");
+    } else if (g_str_equal(type, "note")) {
+        cli_note("%s", json_string_value(json_object_get(reply, "message")));
     } else if (g_str_equal(type, "done")) {
         session->done = true;
     }
-    if (session->capture->hear)
-        session->capture->hear(reply, session->capture->context);
     return true;
 }
 
@@ -146,9 +146,9 @@ static bool start(const struct capture *capture, json_t *request, GError **error
     }
     if (!client_send(capture->link->client, json_incref(request), error))
         return false;
+    if (!g_str_equal(json_string_value(json_object_get(request, "op")), "attach"))
+        return true;
     json_auto_t *attached = link_receive(capture->link, error);
-    if (attached && capture->hear)
-        capture->hear(attached, capture->context);
     return attached != NULL;
 }
 
@@ -171,6 +171,13 @@ struct profile *capture_run(const struct capture *capture, json_t *request, GErr
 
     if (capture->live_line)
         fputs(ERASE_LINE, stderr);
+    if (profile_sizes(session.profile).windows == 0 && (failure || session.daemon_gone)) {
+        if (!failure)
+            g_set_error(&failure, CLI_ERROR, EXIT_NO_DAEMON, "profd has gone, and sent nothing");
+        g_propagate_error(error, g_steal_pointer(&failure));
+        profile_free(session.profile);
+        return NULL;
+    }
     if (failure)
         cli_note("%s", failure->message);
     if (session.daemon_gone || failure)

@@ -28,15 +28,10 @@ bool capture_request_set_pid(json_t *request, const char *text, GError **error);
 /* Takes any bytes. */
 void request_set_text(json_t *request, const char *field, const char *text);
 
-/* Hears the replies that are not part of the profile. */
-typedef void reply_fn(const json_t *reply, void *context);
-
 struct capture {
     struct link *link;
     struct child *child; /* the target, if it is a command that waits for its release */
     bool live_line;
-    reply_fn *hear; /* may be NULL */
-    void *context;
 };
 
 /*

@@ -15,12 +15,15 @@ static struct link *link_new(struct client *client, pid_t private_pid)
 }
 
 /* Returns an errno. In its own session, the daemon outlasts a Ctrl-C and can send what it has. */
-static int spawn_daemon(char *const *argv, int socket, pid_t *pid)
+static int spawn_daemon(char *const *argv, int socket, int input, pid_t *pid)
 {
     posix_spawn_file_actions_t files;
     posix_spawn_file_actions_init(&files);
+    if (input >= 0)
+        posix_spawn_file_actions_adddup2(&files, input, STDIN_FILENO);
+    else
+        posix_spawn_file_actions_addopen(&files, STDIN_FILENO, "/dev/null", O_RDONLY, 0);
     posix_spawn_file_actions_adddup2(&files, socket, PRIVATE_FD);
-    posix_spawn_file_actions_addopen(&files, STDIN_FILENO, "/dev/null", O_RDONLY, 0);
     posix_spawn_file_actions_addopen(&files, STDOUT_FILENO, "/dev/null", O_WRONLY, 0);
     posix_spawn_file_actions_addclosefrom_np(&files, PRIVATE_FD + 1);
 
@@ -37,7 +40,7 @@ static int spawn_daemon(char *const *argv, int socket, pid_t *pid)
     return cause;
 }
 
-struct link *link_open_private(const char *const *arguments, GError **error)
+struct link *link_open_reading(int input, const char *const *arguments, GError **error)
 {
     g_autofree char *self = g_file_read_link("/proc/self/exe", NULL);
     g_autofree char *directory = self ? g_path_get_dirname(self) : g_strdup(BINDIR);
@@ -52,7 +55,7 @@ struct link *link_open_private(const char *const *arguments, GError **error)
     pid_t pid = 0;
     int cause = socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends) < 0
                     ? errno
-                    : spawn_daemon(argv, ends[1], &pid);
+                    : spawn_daemon(argv, ends[1], input, &pid);
     close(ends[1]);
     if (cause == 0)
         return link_new(client_new(ends[0]), pid);
@@ -60,6 +63,11 @@ struct link *link_open_private(const char *const *arguments, GError **error)
     g_set_error(error, CLI_ERROR, EXIT_NO_DAEMON, "cannot start %s: %s", program,
                 g_strerror(cause));
     return NULL;
+}
+
+struct link *link_open_private(const char *const *arguments, GError **error)
+{
+    return link_open_reading(-1, arguments, error);
 }
 
 struct link *link_open(const struct cli_options *options, GError **error)

@@ -18,6 +18,9 @@ struct link *link_open(const struct cli_options *options, GError **error);
 /* `arguments` are more options for profd, ending with NULL; it may be NULL itself. */
 struct link *link_open_private(const char *const *arguments, GError **error);
 
+/* The same, for a daemon that has `input` as its standard input. */
+struct link *link_open_reading(int input, const char *const *arguments, GError **error);
+
 /* Waits for a private daemon to exit. */
 void link_close(struct link *link);
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(Link, link_close)

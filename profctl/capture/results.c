@@ -28,7 +28,7 @@ static bool add_new_files(struct results *results, const char *name, const struc
         const struct format *format = format_by_name(results->options->format, error);
         if (!format)
             return false;
-        extensions[0] = format->extensions[0];
+        extensions[0] = format->extensions[0] ? format->extensions[0] : ".txt";
         extensions[1] = NULL;
     }
     g_autofree char *stem = output_new_stem(name);
