@@ -136,6 +136,11 @@ int privileged_open_mapping(uint32_t pid, const struct memory_map *map, int view
                           map->path);
 }
 
+int privileged_open_perf_map(int view, uint32_t own_pid)
+{
+    return call(REQUEST(HELPER_OPEN_PERF_MAP, .view = view, .pid = own_pid), -1);
+}
+
 int privileged_copy_vdso(uint32_t pid)
 {
     return call(REQUEST(HELPER_COPY_VDSO, .pid = pid), -1);

@@ -40,6 +40,7 @@ int privileged_acquire_view(uint32_t pid);
 void privileged_release_view(int view);
 int privileged_open_elf(int view, const char *path);
 int privileged_open_mapping(uint32_t pid, const struct memory_map *map, int view);
+int privileged_open_perf_map(int view, uint32_t own_pid);
 int privileged_copy_vdso(uint32_t pid);
 
 /* These mirror bpf/probe.h and bpf/kernel_names.h. A probe goes by its number. */

@@ -81,6 +81,11 @@ static int open_mapping(const struct helper_request *request, int fd G_GNUC_UNUS
     return target_open_mapping(request->pid, &request->map, request->view);
 }
 
+static int open_perf_map(const struct helper_request *request, int fd G_GNUC_UNUSED)
+{
+    return target_open_perf_map(request->view, request->pid);
+}
+
 static int copy_vdso(const struct helper_request *request, int fd G_GNUC_UNUSED)
 {
     return target_copy_vdso(request->pid);
@@ -147,6 +152,7 @@ static const struct {
     [HELPER_RELEASE_VIEW] = {release_view, false},
     [HELPER_OPEN_ELF] = {open_elf, true},
     [HELPER_OPEN_MAPPING] = {open_mapping, true},
+    [HELPER_OPEN_PERF_MAP] = {open_perf_map, true},
     [HELPER_COPY_VDSO] = {copy_vdso, true},
     [HELPER_NEW_PROBE] = {new_probe, false},
     [HELPER_FREE_PROBE] = {free_probe, false},
