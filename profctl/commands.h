@@ -9,3 +9,5 @@ extern const struct command export_command;
 extern const struct command status_command;
 extern const struct command doctor_command;
 extern const struct command push_command;
+extern const struct command diff_command;
+extern const struct command top_command;

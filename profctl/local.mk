@@ -7,6 +7,7 @@ libprofctl_a_SOURCES += \
 	profctl/cli.c profctl/cli.h profctl/commands.h \
 	profctl/comparison.c profctl/comparison.h \
 	profctl/describe.c profctl/describe.h \
+	profctl/diff.c \
 	profctl/export.c \
 	profctl/functions.c profctl/functions.h \
 	profctl/gathering.c profctl/gathering.h \
@@ -18,7 +19,8 @@ libprofctl_a_SOURCES += \
 	profctl/formats/html.c \
 	profctl/formats/pprof.c profctl/formats/pprof.h \
 	profctl/formats/summary.c \
-	profctl/formats/svg.c
+	profctl/formats/svg.c \
+	profctl/top/screen.c profctl/top/screen.h profctl/top/top.c
 
 pprof_generated = profctl/formats/pprof.pb-c.c profctl/formats/pprof.pb-c.h
 BUILT_SOURCES += $(pprof_generated)

@@ -188,6 +188,10 @@ static bool has_text(const json_t *json, const char *key, const char *text)
 
 static void read_profile(struct reader *reader, const json_t *json, bool saved)
 {
+    const json_t *tables = member(reader, json, "tables", JSON_OBJECT, true);
+    read_short_tables(reader, tables);
+    read_long_tables(reader, tables);
+
     struct profile_info *info = profile_info(reader->profile);
     const char *kind = json_string_value(member(reader, json, "kind", JSON_STRING, true));
     check(reader, profile_kind_parse(kind, &info->kind, NULL), 0);
@@ -197,9 +201,6 @@ static void read_profile(struct reader *reader, const json_t *json, bool saved)
     info->counts_events = has_text(json, "count_unit", "events");
     info->user_only = json_is_true(json_object_get(json, "user_only"));
 
-    const json_t *tables = member(reader, json, "tables", JSON_OBJECT, true);
-    read_short_tables(reader, tables);
-    read_long_tables(reader, tables);
     if (!saved) {
         read_window(reader, json);
         return;

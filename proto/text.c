@@ -27,6 +27,17 @@ char *text_printable(const char *text)
     return printable;
 }
 
+size_t text_prefix_length(const char *text, size_t columns)
+{
+    const char *end = text;
+    for (size_t used = 0; *end; end = g_utf8_next_char(end)) {
+        used += g_unichar_iswide(g_utf8_get_char(end)) ? 2 : 1;
+        if (used > columns)
+            break;
+    }
+    return end - text;
+}
+
 void text_append_integer(GString *text, uint64_t value)
 {
     char digits[20];

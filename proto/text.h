@@ -10,6 +10,9 @@
  */
 char *text_printable(const char *text);
 
+/* How many bytes of printable text fit in so many columns. */
+size_t text_prefix_length(const char *text, size_t columns);
+
 /* These are several times faster than g_string_append_printf(). */
 void text_append_integer(GString *text, uint64_t value);
 /* Whole counts have no decimal point. */

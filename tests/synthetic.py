@@ -3,12 +3,15 @@ from __future__ import annotations
 
 import json
 import random
+import shutil
 from pathlib import Path
 
 START_MS = 1_700_000_000_000
 KINDS = {"_[k]": 1, "_[i]": 2, "_[j]": 3}
 STATE = 4
 BUILD_ID = "0123456789abcdef0123456789abcdef01234567"
+FLAMEGRAPH_PL = shutil.which("flamegraph.pl") or next(
+    Path("/usr/share/perl5/Devel/NYTProf").glob("flamegraph.pl"), None)
 TASKS = {"web": {"pid": 7, "unit": "web.service", "thread": "worker"},
          "db": {"pid": 8, "unit": "db.service"}}
 

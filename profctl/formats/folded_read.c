@@ -45,7 +45,7 @@ void folded_reader_free(struct folded_reader *reader)
 
 static enum frame_kind take_kind(char *name)
 {
-    static const char *const states[] = {"[sleeping]", "[waiting for I/O]", "[waiting for CPU]",
+    static const char *const states[] = {"[sleeping]", "[waiting for I/O]", "[waiting for a CPU]",
                                          NULL};
     for (enum frame_kind kind = FRAME_KERNEL; kind <= FRAME_JIT; kind++) {
         if (g_str_has_suffix(name, folded_suffix(kind))) {

@@ -16,12 +16,13 @@ static void saved_write(FILE *stream, const struct profile *profile,
 #define EXTENSIONS(...) ((const char *const[]){__VA_ARGS__, NULL})
 
 static const struct format formats[] = {
-    {"folded", EXTENSIONS(".folded", ".collapsed", ".txt"), folded_write, folded_write_diff, false},
-    {"html", EXTENSIONS(".html", ".htm"), html_write, html_write_diff, false},
-    {"json", EXTENSIONS(".json"), saved_write, NULL, false},
-    {"pprof", EXTENSIONS(".pb.gz", ".pprof"), pprof_write, NULL, true},
-    {"svg", EXTENSIONS(".svg"), svg_write, svg_write_diff, false},
-    {"text", EXTENSIONS(NULL), summary_write, summary_write_diff, false},
+    {"folded", EXTENSIONS(".folded", ".collapsed", ".txt"), folded_write,
+     .write_diff = folded_write_diff},
+    {"html", EXTENSIONS(".html", ".htm"), html_write, html_write_diff, .keeps_windows = true},
+    {"json", EXTENSIONS(".json"), saved_write, .keeps_windows = true},
+    {"pprof", EXTENSIONS(".pb.gz", ".pprof"), pprof_write, .binary = true},
+    {"svg", EXTENSIONS(".svg"), svg_write, .write_diff = svg_write_diff},
+    {"text", EXTENSIONS(NULL), summary_write, .write_diff = summary_write_diff},
 };
 
 const struct format *format_by_name(const char *name, GError **error)

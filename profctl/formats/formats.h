@@ -23,7 +23,7 @@ struct format {
     const char *const *extensions;
     profile_writer *write;
     diff_writer *write_diff; /* or NULL */
-    bool binary;
+    bool binary, keeps_windows;
 };
 
 const struct format *format_by_name(const char *name, GError **error);

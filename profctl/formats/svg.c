@@ -111,16 +111,10 @@ static char *describe_node(const struct graph *graph, uint32_t node)
 /* Escapes `text`, cut to at most `columns`. */
 static char *fit(const char *text, long columns)
 {
-    const char *cut = text;
-    long used = 0;
-    for (const char *at = text; *at && used <= columns; at = g_utf8_next_char(at)) {
-        if (used < columns)
-            cut = at;
-        used += g_unichar_iswide(g_utf8_get_char(at)) ? 2 : 1;
-    }
-    if (used <= columns)
+    if (!text[text_prefix_length(text, columns)])
         return g_markup_escape_text(text, -1);
-    g_autofree char *start = g_markup_escape_text(text, cut - text);
+    g_autofree char *start =
+        g_markup_escape_text(text, (gssize)text_prefix_length(text, columns - 1));
     return g_strconcat(start, "&#8230;", NULL);
 }
 

@@ -229,7 +229,7 @@ function shorten(name, room) {
     const scope = name.slice(0, name.search(/[<(]|$/)).lastIndexOf('::');
     const own = scope > 0 ? name.slice(scope + 2) : name;
     if (own.length < room)
-        return `\u2026${name.slice(1 - room)}`;
+        return `\u2026${name.slice(name.indexOf('::', name.length - room - 1) + 2)}`;
     return own.length === room ? own : `${own.slice(0, room - 1)}\u2026`;
 }
 
