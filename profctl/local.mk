@@ -46,3 +46,7 @@ profctl/page/body.bytes: profctl/page/page.html
 profctl/page/script.bytes: $(page_scripts)
 $(page_generated):
 	$(AM_V_GEN)$(MKDIR_P) $(@D) && od -An -v -tu1 $^ | sed 's/[0-9][0-9]*/&,/g' >$@
+
+dist_man_MANS += docs/man/profctl.1
+bashcompletiondir = $(datadir)/bash-completion/completions
+dist_bashcompletion_DATA = profctl/completions/profctl
