@@ -14,6 +14,8 @@
 #define LINE_HEIGHT 17
 #define CHARACTER_WIDTH 6.65
 #define MIN_FRAME_WIDTH 0.5
+/* A row needs one frame this wide, or thin spikes would make the graph mostly blank. */
+#define MIN_ROW_WIDTH 4
 #define MAX_TITLE_CHARACTERS 115
 
 struct legend_entry {
@@ -149,7 +151,8 @@ static void write_frames(const struct graph *graph, unsigned rows, unsigned bott
             next_x[walk.depth + 1] = x;
             write_frame(graph, walk.node, x, bottom - (walk.depth + 1) * ROW_HEIGHT);
         }
-    } while (calltree_step(graph->tree, &walk, is_drawn(graph, walk.node)));
+    } while (
+        calltree_step(graph->tree, &walk, is_drawn(graph, walk.node) && walk.depth + 1 < rows));
 }
 
 /* Lists the entries whose bits are set in `shown`. */
@@ -192,7 +195,8 @@ static void write_graph(const struct graph *graph)
     for (struct calltree_walk walk = {0};
          calltree_step(graph->tree, &walk, is_drawn(graph, walk.node));) {
         if (is_drawn(graph, walk.node)) {
-            rows = MAX(rows, walk.depth + 1);
+            if (pixels(graph, walk.node) >= MIN_ROW_WIDTH || walk.depth == 1)
+                rows = MAX(rows, walk.depth + 1);
             kinds |= 1U << calltree_frame(graph->tree, walk.node)->kind;
         }
     }

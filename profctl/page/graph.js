@@ -83,7 +83,6 @@ class FlameGraph {
             characterWidth: context.measureText('m').width,
             text: themeValue('text'),
             faint: themeValue('line'),
-            match: isDark() ? '#a53fc0' : '#e08cf5',
         };
         const first = Math.max(Math.floor(top / ROW_HEIGHT), 0);
         const last = Math.ceil((top + this.canvas.clientHeight) / ROW_HEIGHT);
@@ -101,8 +100,7 @@ class FlameGraph {
     }
 
     /**
-     * @param {{context: CanvasRenderingContext2D, characterWidth: number, text: string,
-     *          faint: string, match: string}} pen
+     * @param {{context: CanvasRenderingContext2D, characterWidth: number, text: string, faint: string}} pen
      * @param {Placed} placed
      * @param {number} y
      */
@@ -111,20 +109,20 @@ class FlameGraph {
         const x = Math.round(placed.x), span = Math.max(Math.round(placed.x + placed.width) - x, 1);
         const width = span > 2 ? span - 1 : span;
         const faded = !matched && (this.matches || this.zoomed && box.depth < this.zoomed.depth);
-        context.globalAlpha = faded ? 0.38 : 1;
-        context.fillStyle = matched ? pen.match : narrow ? pen.faint : boxColor(box);
+        context.globalAlpha = faded ? 0.33 : 1;
+        context.fillStyle = matched ? MATCH_COLOR : narrow ? pen.faint : boxColor(box);
         context.fillRect(x, y, width, narrow ? ROW_HEIGHT / 3 : ROW_HEIGHT - 1);
 
         const room = Math.floor((width - 6) / pen.characterWidth), name = data.names[box.frame];
         if (narrow || room < Math.min(name.length, 3))
             return;
         context.globalAlpha = faded ? 0.7 : 1;
-        context.fillStyle = pen.text;
+        context.fillStyle = faded ? pen.text : LABEL_COLOR;
         const share = data.comparison ? formatChange(box.total) : formatShare(box.total[0], before.total[0]);
         // The width limit squeezes scripts whose characters are wider than Latin ones.
         context.fillText(shorten(name, room), x + 4, y + ROW_HEIGHT / 2, width - 6);
         if (room > name.length + share.length + 3) {
-            context.globalAlpha *= 0.62;
+            context.globalAlpha *= 0.7;
             context.fillText(share, x + width - 4 - share.length * pen.characterWidth, y + ROW_HEIGHT / 2);
         }
     }
@@ -241,7 +239,7 @@ function describeBox(box) {
         facts.push(['Self', describeCounts(box.self)]);
     if (box.parent && !data.comparison)
         facts.push([box.shape.inverted ? 'Of callee' : 'Of caller', formatShare(box.width, box.parent.width)]);
-    facts.push(['Source', source], ['File', object]);
+    facts.push(['Source', source], ['Binary', object]);
     if (kind === Kind.INCOMPLETE)
         facts.push(['Note', 'These stacks did not reach their roots; profctl explain shows why.']);
     const label = box.frame && kind !== Kind.USER ? ` ${KIND_STYLES[kind].label}` : '';

@@ -45,7 +45,6 @@ function joinedFunction() {
     return functionOf[Number(state.fn)] || 0;
 }
 
-const countTimeline = derived(['task'], () => timeline.recount(chooseTasks(state.task)));
 const countTree = derived(['task', 'range'], () => recount(chooseTasks(state.task), timeline.windowsIn(chosenRange())));
 const currentFunctions = derived(['task', 'range'], countFunctions);
 
@@ -63,6 +62,12 @@ const currentMatches = derived(['task', 'range', 'q'], () => {
             return null;
         throw error;
     }
+});
+
+const countTimeline = derived(['task', 'q'], () => {
+    const matches = currentMatches();
+    timeline.recount(chooseTasks(state.task),
+        frame => matches ? matches.frames[frame] : data.kinds[frame] === Kind.KERNEL);
 });
 
 function renderChips() {
@@ -108,10 +113,10 @@ function renderControls() {
 
 function render() {
     document.documentElement.classList.toggle('dark', state.theme ? state.theme === 'dark' : prefersDark.matches);
-    countTimeline();
     countTree();
+    countTimeline();
     renderControls();
-    timeline.show(chosenRange());
+    timeline.show(chosenRange(), currentMatches() ? MATCH_COLOR : kindColor(Kind.KERNEL, 0));
 
     const isTable = state.view === 'table';
     byId('graph').hidden = isTable;

@@ -79,6 +79,8 @@ function describeCounts(counts) {
         const change = formatChange(counts) || (from === to ? '' : 'within noise');
         return `${from} \u2192 ${to}${unit}${change && ', '}${change}`;
     }
+    if (!counts[0])
+        return 'nothing';
     const time = data.period && data.unit === 'samples' ? ` \u00b7 ${formatTime(counts[0] * data.period / 1e3)}` : '';
     return `${formatShare(counts[0], before.total[0])} \u00b7 ${formatCount(counts[0])}${time}`;
 }
@@ -110,7 +112,7 @@ function themeValue(name) {
 function kindColor(kind, shade) {
     const { hue, spread, saturation } = KIND_STYLES[kind];
     const grey = Number(kind === Kind.PROCESS);
-    return isDark() ? `hsl(${hue + spread * shade} ${saturation * 0.66}% ${35 - 6 * grey - 2 * shade}%)`
+    return isDark() ? `hsl(${hue + spread * shade} ${saturation * 0.76}% ${61 + 3 * grey}%)`
         : `hsl(${hue + spread * shade} ${saturation}% ${73 + 12 * grey}%)`;
 }
 
@@ -126,10 +128,14 @@ function frameColor(frame) {
 /** @param {number} strength from -1 for gone, through 0 for the same, to 1 for new */
 function changeColor(strength) {
     if (!strength)
-        return isDark() ? 'hsl(216 10% 25%)' : 'hsl(216 13% 89%)';
+        return isDark() ? 'hsl(216 8% 60%)' : 'hsl(216 13% 89%)';
     const hue = strength > 0 ? 4 : 213, size = Math.abs(strength);
-    return isDark() ? `hsl(${hue} ${28 + 36 * size}% ${30 + 13 * size}%)` : `hsl(${hue} 86% ${88 - 21 * size}%)`;
+    return isDark() ? `hsl(${hue} ${28 + 52 * size}% 64%)` : `hsl(${hue} 86% ${88 - 21 * size}%)`;
 }
+
+const MATCH_COLOR = '#d97ef2';
+/** Frames are light in both themes. */
+const LABEL_COLOR = '#14171c';
 
 /** @param {Box} box */
 function boxColor(box) {

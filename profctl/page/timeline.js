@@ -1,4 +1,5 @@
-// The timeline: how busy each window was, and a range of them to look at.
+// The timeline: how busy each window was, how much of that matches the search or else is in the
+// kernel, and a range of windows to look at.
 
 const AXIS_HEIGHT = 17;
 const TICK_SPACING = 110;
@@ -18,7 +19,7 @@ class Timeline {
             .sort((a, b) => a - b);
         /** @type {TimeRange} */
         this.range = null;
-        /** @type {number[]} by window: its count each millisecond */
+        /** @type {number[][]} by window: its count each millisecond, and the part that is highlighted */
         this.rates = [];
         byId('timeline').hidden = Boolean(data.comparison) || this.edges.length < 3;
         this.canvas.addEventListener('pointerdown', event => this.drag(event));
@@ -33,12 +34,21 @@ class Timeline {
         });
     }
 
-    /** @param {boolean[]} tasks */
-    recount(tasks) {
+    /**
+     * @param {boolean[]} tasks
+     * @param {(frame: number) => boolean} highlighted
+     */
+    recount(tasks, highlighted) {
+        const isHighlighted = new Uint8Array(tree.size);
+        for (const node of outermost(highlighted))
+            isHighlighted.fill(1, node, tree.end[node]);
         this.rates = this.windows.map(window => {
-            let sum = 0;
-            eachCount(window, tasks, (_, count) => { sum += count; });
-            return sum / (window.end - window.start);
+            let all = 0, part = 0;
+            eachCount(window, tasks, (stack, count) => {
+                all += count;
+                part += count * isHighlighted[data.stacks[2 * stack]];
+            });
+            return [all, part].map(sum => sum / (window.end - window.start));
         });
     }
 
@@ -82,38 +92,50 @@ class Timeline {
         return date + time.toLocaleTimeString('en-GB');
     }
 
-    /** The mean rate under each pixel. Windows overlap where profiles were merged. */
-    columns() {
+    /**
+     * The mean rate under each pixel. Windows overlap where profiles were merged.
+     * @param {number} layer of the rates
+     */
+    columns(layer) {
         const columns = new Float64Array(this.canvas.clientWidth), scale = columns.length / this.span;
         this.windows.forEach(({ start, end }, i) => {
             const left = (start - this.start) * scale, right = (end - this.start) * scale;
             for (let x = Math.floor(left); x < right; x++)
-                columns[x] += this.rates[i] * (Math.min(right, x + 1) - Math.max(left, x));
+                columns[x] += this.rates[i][layer] * (Math.min(right, x + 1) - Math.max(left, x));
         });
         return columns;
     }
 
-    /** @param {TimeRange} range */
-    show(range) {
+    /**
+     * @param {TimeRange} range
+     * @param {string} highlight the colour of the highlighted part
+     */
+    show(range, highlight) {
         this.range = range;
         if (byId('timeline').hidden)
             return;
-        const context = prepareCanvas(this.canvas), columns = this.columns();
-        const height = this.canvas.clientHeight - AXIS_HEIGHT, scale = columns.length / this.span;
-        const peak = Math.max(...columns), [left, right] = (range || [0, this.span]).map(time => time * scale);
+        const context = prepareCanvas(this.canvas), layers = [this.columns(0), this.columns(1)];
+        const width = this.canvas.clientWidth, height = this.canvas.clientHeight - AXIS_HEIGHT;
+        const scale = width / this.span, peak = Math.max(...layers[0]);
+        const [left, right] = (range || [0, this.span]).map(time => Math.round(time * scale));
         context.fillStyle = themeValue('panel');
-        context.fillRect(0, 0, columns.length, height);
-        const colors = [themeValue('line'), kindColor(Kind.USER, 0)];
-        columns.forEach((rate, x) => {
-            context.fillStyle = colors[Number(x + 0.5 >= left && x + 0.5 < right)];
-            context.fillRect(x, height, 1, -rate / peak * (height - 4));
+        context.fillRect(0, 0, width, height);
+        [themeValue('busy'), highlight].forEach((color, layer) => {
+            context.fillStyle = color;
+            layers[layer].forEach((rate, x) => {
+                context.globalAlpha = x >= left && x < right ? 1 : 0.3;
+                context.fillRect(x, height, 1, -rate / peak * (height - 3));
+            });
         });
+        context.globalAlpha = 1;
         context.fillStyle = themeValue('more');
         for (const { start, end } of this.windows.filter(window => window.lost))
             context.fillRect((start - this.start) * scale, height - 2, Math.max((end - start) * scale, 1), 2);
+        for (const edge of this.edges.length < width / 6 ? this.edges : [])
+            context.clearRect(Math.round(edge * scale), 0, 1, height);
         if (range) {
             context.strokeStyle = themeValue('accent');
-            context.strokeRect(Math.round(left) + 0.5, 0.5, Math.round(right - left) - 1, height - 1);
+            context.strokeRect(left + 0.5, 0.5, right - left - 1, height - 1);
         }
         this.drawAxis(context, height, peak);
     }
@@ -125,9 +147,10 @@ class Timeline {
      */
     drawAxis(context, top, peak) {
         const width = this.canvas.clientWidth, scale = width / this.span;
-        const label = data.period
-            ? `peak ${(peak * data.period / 1e6).toFixed(2)} ${data.unit === 'samples' ? 'cores' : 'threads'}`
-            : `peak ${formatCount(Math.round(peak * 1e3))} a second`;
+        const rate = data.period
+            ? `${(peak * data.period / 1e6).toFixed(2)} ${data.unit === 'samples' ? 'cores' : 'threads'}`
+            : `${formatCount(Math.round(peak * 1e3))} a second`;
+        const label = `${this.range ? '' : 'Drag to choose a range. '}Peak: ${rate}`;
         context.font = '11px system-ui, sans-serif';
         context.fillStyle = themeValue('faint');
         const labelLeft = width - context.measureText(label).width;

@@ -104,7 +104,7 @@ def test_header_colours_and_names_as_text(page):
 def test_tooltip_zoom_and_back(page):
     assert page.rows()[1] == {"web": 60, "db": 40}
     page.hover("serve").perform()
-    for fact in "Total 40.0% · 400 samples · 400 ms", "Self 0.00%", "serve.c:5", "/opt/app":
+    for fact in "Total 40.0% · 400 samples · 400 ms", "Self nothing", "serve.c:5", "/opt/app":
         assert fact in page.text("#tooltip")
     page.hover("serve").click().perform()
     assert page.rows()[3:5] == [{"serve": 100}, {"parse": 75, "read": 25}]
