@@ -3,6 +3,7 @@
 #include <math.h>
 #include <string.h>
 
+#include "profctl/common_names.h"
 #include "profctl/describe.h"
 #include "proto/text.h"
 
@@ -13,55 +14,6 @@
 /* Some tools write a sample's period in nanoseconds as its count. */
 #define MIN_PERIOD_AS_COUNT 100000
 #define MIN_STACKS_TO_SEE_PERIOD 10
-
-/* "libfoo.so+0x1a2b0" becomes "libfoo.so", and a bare address "[unknown]". */
-static void strip_offset(char *name)
-{
-    char *offset = g_strrstr(name, "0x");
-    if (!offset || !offset[2] || offset[2 + strspn(offset + 2, G_CSET_DIGITS "abcdefABCDEF")])
-        return;
-    if (offset == name)
-        *name = '\0';
-    else if (offset[-1] == '+')
-        offset[-1] = '\0';
-}
-
-/* Cuts off what compilers add to their copies of a function: ".isra.0", " [clone .cold]". */
-static void strip_compiler_suffix(char *name)
-{
-    static const char *const markers[] = {
-        ".isra", ".constprop", ".part",       ".cold",        ".lto_priv",
-        ".llvm", ".__uniq",    ".localalias", ".specialized",
-    };
-    char *clone = strstr(name, " [clone .");
-    if (clone)
-        *clone = '\0';
-    for (size_t i = 0; i < G_N_ELEMENTS(markers); i++) {
-        char *marker = strstr(name, markers[i]);
-        const char *rest = marker ? marker + strlen(markers[i]) : NULL;
-        /* "pkg.part" is a function in Go; only ".cold" and ".localalias" come without a number. */
-        bool bare =
-            rest && !*rest && (g_str_equal(marker, ".cold") || g_str_equal(marker, ".localalias"));
-        if (bare || (rest && rest[0] == '.' && g_ascii_isdigit(rest[1])))
-            *marker = '\0';
-    }
-    char *hash = g_strrstr(name, "::h");
-    if (hash && strlen(hash) == strlen("::h") + 16 &&
-        strspn(hash + 3, G_CSET_DIGITS "abcdef") == 16)
-        *hash = '\0';
-}
-
-/* An inlined call is then the same frame as a real one. */
-static bool keep_inlined(char *name, enum frame_kind *kind)
-{
-    if (*kind == FRAME_PROCESS || *kind == FRAME_INCOMPLETE)
-        return true;
-    strip_offset(name);
-    strip_compiler_suffix(name);
-    if (*kind == FRAME_INLINED)
-        *kind = FRAME_USER;
-    return true;
-}
 
 static double common_divisor(double a, double b)
 {
@@ -126,7 +78,11 @@ struct comparison *comparison_new(const struct profile *before, const struct pro
                                   const char *const names[SIDE_COUNT], bool threads)
 {
     struct comparison *comparison = g_new(struct comparison, 1);
-    struct fold_options options = {.threads = threads, .rewrite = keep_inlined};
+    g_autoptr(CommonNames) common = common_names_new(before, after);
+    struct fold_options options = {.threads = threads,
+                                   .join_repeats = true,
+                                   .rewrite = common_names_rewrite,
+                                   .context = common};
     comparison->tree = calltree_new(before, after, &options);
     comparison->functions = functions_count(comparison->tree);
     memcpy(comparison->names, names, sizeof comparison->names);
@@ -192,6 +148,13 @@ char *comparison_describe_side(const struct comparison *comparison, enum side si
     return g_strdup_printf("%s %s: %s", side == BEFORE ? "Before:" : "After: ", name, sampling);
 }
 
+static char *describe_sum(const struct comparison *comparison, enum side side)
+{
+    struct profile_summary summary = profile_summarize(comparison->tree->sides[side].profile);
+    return summary.period_ns ? describe_time(summary.total * (double)summary.period_ns)
+                             : describe_number(summary.total);
+}
+
 char *comparison_describe(const struct comparison *comparison)
 {
     if (comparison->unit == UNIT_PERCENT)
@@ -204,6 +167,9 @@ char *comparison_describe(const struct comparison *comparison)
     g_autofree char *to = comparison_format(comparison, after);
     g_autofree char *ratio =
         before > 0 ? g_strdup_printf(" (%+.1f%%)", (after / before - 1) * 100) : NULL;
-    return g_strdup_printf("Comparing average %s: %s before, %s after%s.",
-                           comparison_unit_name(comparison), from, to, ratio ? ratio : "");
+    g_autofree char *sum_before = describe_sum(comparison, BEFORE);
+    g_autofree char *sum_after = describe_sum(comparison, AFTER);
+    return g_strdup_printf(
+        "Comparing average %s: %s before, %s after%s. In all: %s before, %s after.",
+        comparison_unit_name(comparison), from, to, ratio ? ratio : "", sum_before, sum_after);
 }

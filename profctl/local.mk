@@ -5,6 +5,7 @@ bin_profctl_LDADD = $(profctl_libs)
 libprofctl_a_SOURCES += \
 	profctl/calltree.c profctl/calltree.h \
 	profctl/cli.c profctl/cli.h profctl/commands.h \
+	profctl/common_names.c profctl/common_names.h \
 	profctl/comparison.c profctl/comparison.h \
 	profctl/describe.c profctl/describe.h \
 	profctl/diff.c \

@@ -50,10 +50,17 @@ void folder_free(struct folder *folder)
     g_free(folder);
 }
 
+char *folded_name(const char *name)
+{
+    return g_strstrip(g_strdelimit(text_printable(name), ";", ':'));
+}
+
 static uint32_t add_frame(struct folder *folder, const char *text, enum frame_kind kind)
 {
-    g_autofree char *name = g_strstrip(g_strdelimit(text_printable(text), ";", ':'));
-    if (folder->options.rewrite && !folder->options.rewrite(name, &kind))
+    const struct fold_options *options = &folder->options;
+    g_autofree char *name = folded_name(text);
+    if (kind < FRAME_PROCESS && options->rewrite &&
+        !options->rewrite(name, &kind, options->context))
         return LEFT_OUT;
     struct profile_frame frame = {
         .name = profile_add_string(folder->tree, *name ? name : "[unknown]"),
@@ -84,10 +91,12 @@ static uint32_t add_callee(struct folder *folder, uint32_t caller, uint32_t sour
         folder->frames[source_frame] =
             add_frame(folder, profile_get_string(folder->source, frame->name), frame->kind);
     }
-    if (folder->frames[source_frame] == LEFT_OUT)
+    uint32_t folded = folder->frames[source_frame];
+    if (folded == LEFT_OUT ||
+        (folder->options.join_repeats && folded == profile_get_node(folder->tree, caller)->frame))
         return caller;
 
-    uint32_t node = profile_add_node(folder->tree, caller, folder->frames[source_frame]);
+    uint32_t node = profile_add_node(folder->tree, caller, folded);
     if (node >= folder->origins->len)
         g_array_set_size(folder->origins, node + node / 8 + 1);
     uint32_t *origin = &g_array_index(folder->origins, uint32_t, node);

@@ -10,9 +10,14 @@
 #include "proto/profile.h"
 
 struct fold_options {
-    bool threads; /* a process's frame reads "COMM/THREAD" */
-    /* If set, may change a frame's kind and shorten its name, or return false to leave it out. */
-    bool (*rewrite)(char *name, enum frame_kind *kind);
+    bool threads;      /* a process's frame reads "COMM/THREAD" */
+    bool join_repeats; /* a function that calls itself is one frame */
+    /*
+     * If set, gets each of the source's frames with its folded_name(). It may change the kind and
+     * shorten the name, or return false to leave the frame out.
+     */
+    bool (*rewrite)(char *name, enum frame_kind *kind, void *context);
+    void *context;
 };
 
 typedef struct folder Folder;
@@ -28,6 +33,9 @@ uint32_t folder_add(struct folder *folder, uint32_t stack);
 
 /* The source's frame that made the folder add `node` to the tree; 0 if there is none. */
 uint32_t folder_origin(const struct folder *folder, uint32_t node);
+
+/* A name as one element of a stack. Free with g_free(). */
+char *folded_name(const char *name);
 
 /* "_[k]", "_[i]", "_[j]" or "". */
 const char *folded_suffix(enum frame_kind kind);

@@ -45,7 +45,7 @@ class Table(dict):
 
 def write_saved(path: Path, windows: list[dict[str, int]], period_ns: int = 1_000_000,
                 window_ms: int = 1000, start_ms: int = START_MS, lost: int = 0,
-                **fields: object) -> Path:
+                build_id: str = BUILD_ID, **fields: object) -> Path:
     """Writes a saved profile as docs/formats.md describes it, sharing no code with profctl.
 
     A user function NAME is at NAME.c, on the line that is its name's length.
@@ -76,7 +76,7 @@ def write_saved(path: Path, windows: list[dict[str, int]], period_ns: int = 1_00
                "end_ms": start_ms + (i + 1) * window_ms, "lost": lost,
                "counts": rows((stack_id(text), count) for text, count in window.items())}
               for i, window in enumerate(windows)]
-    tables = {"objects": [{"path": "/opt/app", "build_id": BUILD_ID}],
+    tables = {"objects": [{"path": "/opt/app", "build_id": build_id}],
               "tasks": [{"pid": 1, "comm": name, **TASKS.get(name, {})} for name in tasks],
               "frames": rows(map(frame_row, frames)),
               "nodes": rows((id - caller, frame) for (caller, frame), id in nodes.items()),

@@ -253,7 +253,8 @@ function fillTaskMenu() {
         data.tasks.forEach((task, id) =>
             task[label] && values.set(task[label], (values.get(task[label]) || 0) + weights[id]));
         const options = [...values].filter(([, weight]) => weight > 0).sort((a, b) => b[1] - a[1]).slice(0, 200);
-        if (options.some(([, weight]) => weight < whole * (1 - 1e-9))) {
+        const narrows = options.some(([, weight]) => weight < whole * (1 - 1e-9));
+        if (narrows && !(data.comparison && label === 'pid')) {
             menu.append(Object.assign(element('optgroup', '', ...options.map(([value, weight]) =>
                 new Option(`${value} (${formatShare(weight, whole)})`, `${label}:${value}`))), { label: heading }));
         }

@@ -148,11 +148,15 @@ class FunctionTable {
         this.headings.forEach((heading, i) => heading.setAttribute('aria-sort',
             this.columns[i] !== column ? 'none' : numeric === reversed ? 'ascending' : 'descending'));
 
-        this.rows = rows.filter(row => !matches || matches.frames[row.frame])
-            .map(row => ({ row, value: column.value(row) }))
+        this.rows = rows
+            .filter(row => !matches || matches.frames[row.frame])
+            .map(row => ({
+                row, value: column.value(row),
+                tie: data.comparison ? Math.abs(significantChange(row.total)) : row.total[0],
+            }))
             .sort((a, b) => (reversed ? -1 : 1) *
                 (numeric ? Number(b.value) - Number(a.value) : compareText(String(a.value), String(b.value))) ||
-                b.row.total[1] - a.row.total[1])
+                b.tie - a.tie || b.row.self[1] - a.row.self[1])
             .map(({ row }) => row);
         byId('rows').replaceChildren();
         byId('status').textContent = `${numberFormat.format(this.rows.length)} functions. Click one for its callers.`;

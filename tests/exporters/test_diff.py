@@ -25,6 +25,7 @@ def diff(tmp_path, before, after, *arguments, **after_fields):
 def test_uniform_doubling_shows(tmp_path):
     text = diff(tmp_path, {"app;f": 300, "app;g": 200}, {"app;f": 600, "app;g": 400})
     assert "cores: 0.500 before, 1.000 after (+100.0%)" in text
+    assert "500 ms before, 1.00 s after" in text
     assert changes(text) == {"f": (0.3, 0.6, "+100%"), "g": (0.2, 0.4, "+100%")}
 
 
@@ -57,12 +58,20 @@ def test_noise_is_left_out_and_a_real_change_is_not(unit, tmp_path):
 
 
 def test_differences_between_builds_are_not_changes(tmp_path):
-    before = ["libz.so+0x1a2b0", "parse.isra.0", "main;scan_[i]", "run [clone .cold]", "0x7f01",
-              "hash.constprop.0.part.3", "map::h0123456789abcdef", "walk.llvm.123"]
-    after = ["libz.so+0x1c000", "parse", "main;scan", "run", "0x7f99",
-             "hash.cold", "map::hfedcba9876543210", "walk.lto_priv.0"]
-    text = diff(tmp_path, *({f"app;{name}": 1000 for name in names} for names in (before, after)))
-    assert "No function changed" in text
+    pairs = [("libz.so.1.2+0x1a2b0;libz.so.1.2+0x40", "libz.so.1.3+0x1c000"), ("0x7f01", "0x7f99"),
+             ("main;scan_[i]", "main;scan"), ("main;load;peek_[i];read", "main;load;read"),
+             ("parse.isra.0", "parse"), ("run [clone .cold]", "run"),
+             ("hash;hash.constprop.0.part.3", "hash.cold"), ("walk.llvm.123", "walk.lto_priv.0"),
+             ("map::h0123456789abcdef", "map::hfedcba9876543210")]
+    sides = [{f"app;{name}": 1000 for name in names} for names in zip(*pairs)]
+    assert "No function changed" in diff(tmp_path, *sides, build_id="ff")
+    lines = diff(tmp_path, *sides, "--format", "folded", build_id="ff").splitlines()
+    assert [line.endswith(" 1000 1000") for line in lines] == [True] * len(pairs)
+
+
+def test_offsets_within_one_build_are_functions(tmp_path):
+    text = diff(tmp_path, {"app;libz.so+0x10": 1000}, {"app;libz.so+0x20": 1000})
+    assert set(changes(text)) == {"libz.so+0x10", "libz.so+0x20"}
 
 
 def test_names_that_only_look_like_suffixes_differ(tmp_path):
