@@ -16,7 +16,7 @@
 #define JSON_SPACE " \t\r\n"
 
 struct file {
-    const char *path;
+    const char *name;
     int fd;
     GString *text; /* read, and not yet used */
     bool ended;
@@ -141,6 +141,8 @@ static bool read_contents(struct file *file, struct gathering *gathering, GError
 {
     if (!read_block(file, error))
         return false;
+    if (file->text->len == 0)
+        cli_note("%s is empty", file->name);
     const char *start = file->text->str;
     if (g_str_has_prefix(start, "\x1f\x8b")) {
         g_set_error(error, G_FILE_ERROR, G_FILE_ERROR_INVAL,
@@ -160,13 +162,14 @@ static bool read_path(const char *path, struct gathering *gathering, GError **er
 {
     bool is_stdin = strcmp(path, "-") == 0;
     g_autoptr(GString) text = g_string_new(NULL);
-    struct file file = {path, is_stdin ? dup(STDIN_FILENO) : open(path, O_RDONLY | O_CLOEXEC), text,
-                        false};
+    struct file file = {.name = is_stdin ? "standard input" : path,
+                        .fd = is_stdin ? dup(STDIN_FILENO) : open(path, O_RDONLY | O_CLOEXEC),
+                        .text = text};
     bool read = file.fd < 0 ? fail(error, errno) : read_contents(&file, gathering, error);
     if (file.fd >= 0)
         close(file.fd);
     if (!read)
-        g_prefix_error(error, "%s: ", is_stdin ? "standard input" : path);
+        g_prefix_error(error, "%s: ", file.name);
     return read;
 }
 

@@ -205,6 +205,7 @@ static void read_profile(struct reader *reader, const json_t *json, bool saved)
         read_window(reader, json);
         return;
     }
+    check(reader, json_integer_value(member(reader, json, "version", JSON_INTEGER, true)) > 0, 0);
     const json_t *windows = member(reader, json, "windows", JSON_ARRAY, true);
     for (size_t i = 0; i < json_array_size(windows); i++)
         read_window(reader, json_array_get(windows, i));
@@ -218,7 +219,7 @@ struct profile *profile_from_json(const json_t *json, GError **error)
         return NULL;
     }
     json_int_t version = json_integer_value(json_object_get(json, "version"));
-    if (saved && (version < 1 || version > PROFILE_FORMAT_VERSION)) {
+    if (saved && version > PROFILE_FORMAT_VERSION) {
         g_set_error(error, G_FILE_ERROR, G_FILE_ERROR_INVAL,
                     "the profile has format version %" JSON_INTEGER_FORMAT
                     ", and this release reads up to version %d",
