@@ -43,13 +43,13 @@ static const struct rule *answer_with_rule(struct binary *binary, uint64_t key, 
 static const struct site_list *answer_with_sites(struct binary *binary, uint64_t key,
                                                  struct code_site site, site_finder_fn *find)
 {
-    g_autoptr(GArray) sites = g_array_new(FALSE, FALSE, sizeof(struct code_site));
+    g_autoptr(GArray) sites = g_array_new(FALSE, FALSE, sizeof(struct reached_site));
     bool open = find(binary, site, sites);
-    size_t size = sizeof(struct site_list) + sites->len * sizeof(struct code_site);
+    size_t size = sizeof(struct site_list) + sites->len * sizeof(struct reached_site);
     g_autofree struct site_list *list = g_malloc0(size);
     list->open = open;
     for (; list->count < sites->len; list->count++)
-        list->sites[list->count] = g_array_index(sites, struct code_site, list->count);
+        list->sites[list->count] = g_array_index(sites, struct reached_site, list->count);
     if (!site.is_return)
         binary_function_start(binary, site.address, &list->function);
     return binary->would_block

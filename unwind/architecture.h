@@ -37,7 +37,14 @@ typedef bool rule_source_fn(struct binary *binary, struct code_site site, struct
 /* The sources that every architecture can list. */
 rule_source_fn eh_frame_rule, go_rule, debug_frame_rule;
 
-/* Appends to `sites`, of struct code_site. Returns true if there may be more that it cannot see. */
+/* A place that control can get to. */
+struct reached_site {
+    struct code_site site;
+    int16_t call;       /* the index of the return site whose callee it is in, or -1 */
+    bool callee_unseen; /* a return site's callee may go where it cannot be followed */
+};
+
+/* Appends to `sites`, of struct reached_site. True if control also goes where it cannot see. */
 typedef bool site_finder_fn(struct binary *binary, struct code_site site, GArray *sites);
 
 /* A frame in code that has no ELF file. Addresses are those of the target's memory. */
@@ -76,8 +83,8 @@ struct architecture {
     bool (*jit_rule)(const struct jit_frame *frame, struct rule *rule);
 
     /*
-     * Only where precise events are skewed. The first finds where a function can be a few
-     * instructions after a site, with a return site for each call. The second finds the start of
+     * Only where precise events are skewed. The first finds where control can be a few
+     * instructions after a site, callees included. The second finds the start of
      * each function that can be running when a return site is the latest on the stack.
      */
     site_finder_fn *find_successors, *find_callees;

@@ -98,7 +98,7 @@ struct site_list {
     uint64_t function; /* that holds the site asked about, or 0 */
     bool open;         /* there may be more */
     size_t count;
-    struct code_site sites[];
+    struct reached_site sites[];
 };
 
 static inline uint64_t question_key(enum question question, struct code_site site)

@@ -8,7 +8,7 @@
 
 #define MAX_SKEW 20
 #define MAX_LEAP_STEPS 32
-#define MAX_FAULTS 200
+#define MAX_FAULTS 5000
 
 enum category {
     WITH_CFI,

@@ -26,6 +26,7 @@ void shadow_free(struct shadow *shadow)
 void shadow_push(struct shadow *shadow, struct shadow_frame frame)
 {
     g_array_append_val(shadow->frames, frame);
+    shadow->leaps += !frame.called;
 }
 
 static bool is_near(const struct shadow_frame *frame, uint64_t sp)

@@ -16,7 +16,7 @@ struct shadow_frame {
 struct shadow {
     GArray *frames;      /* struct shadow_frame, root first; the running function has none */
     GPtrArray *sleeping; /* the `frames` of coroutines that have been switched away from */
-    uint64_t leaps;      /* counts longjmps, exceptions and switches */
+    uint64_t leaps;      /* counts longjmps, exceptions, signals and switches */
 };
 
 struct shadow *shadow_new(void);

@@ -8,40 +8,54 @@
 #define MAX_SITES 512
 #define MAX_INSTRUCTIONS 20000
 
-static void add_site(GArray *sites, struct code_site site)
+static int add_site(GArray *sites, uint64_t address, bool is_return, int call)
 {
     for (guint i = 0; i < sites->len; i++) {
-        const struct code_site *each = &g_array_index(sites, struct code_site, i);
-        if (each->address == site.address && each->is_return == site.is_return)
-            return;
+        const struct reached_site *each = &g_array_index(sites, struct reached_site, i);
+        if (each->site.address == address && each->site.is_return == is_return &&
+            each->call == call)
+            return (int)i;
     }
-    g_array_append_val(sites, site);
+    struct reached_site reached = {.site = {.address = address, .is_return = is_return},
+                                   .call = (int16_t)call};
+    g_array_append_val(sites, reached);
+    return (int)sites->len - 1;
+}
+
+/* Returns true if control leaves the sampled function for somewhere unseen. */
+static bool add_successors(struct code *code, struct reached_site from, GArray *sites)
+{
+    uint64_t address = from.site.address;
+    if (from.site.is_return) {
+        add_site(sites, address, false, from.call);
+        return false;
+    }
+    struct instruction instruction = code_instruction(code, address);
+    unsigned operation = instruction.operation;
+    int call = from.call;
+    if (instruction_is_call(&instruction))
+        call = add_site(sites, address + instruction.length, true, from.call);
+    else if (!instruction_ends_flow(&instruction))
+        add_site(sites, address + instruction.length, false, call);
+    if (operation == OP_BRANCH || operation == OP_JUMP || operation == OP_CALL)
+        add_site(sites, instruction_target(&instruction, address), false, call);
+
+    bool unseen =
+        operation == OP_CALL_INDIRECT || (operation >= OP_SWITCH && operation <= OP_JUMP_IMPORT);
+    if (unseen && call >= 0)
+        g_array_index(sites, struct reached_site, call).callee_unseen = true;
+    return unseen && call < 0;
 }
 
 bool x86_find_successors(struct binary *binary, struct code_site site, GArray *sites)
 {
     struct code *code = code_of(binary);
     bool open = false;
-    add_site(sites, site);
+    add_site(sites, site.address, false, -1);
     /* Breadth first: `sites` is the queue. */
-    for (guint depth = 0, next = 0; code && depth < MAX_SKEW && sites->len < MAX_SITES; depth++) {
-        for (guint end = sites->len; next < end; next++) {
-            site = g_array_index(sites, struct code_site, next);
-            struct instruction instruction = code_instruction(code, site.address);
-            unsigned operation = instruction.operation;
-            if (site.is_return) {
-                add_site(sites, (struct code_site){.address = site.address});
-                continue;
-            }
-            if (!instruction_ends_flow(&instruction))
-                add_site(sites, (struct code_site){site.address + instruction.length,
-                                                   instruction_is_call(&instruction), false});
-            if (operation == OP_BRANCH || operation == OP_JUMP)
-                add_site(sites, (struct code_site){
-                                    .address = instruction_target(&instruction, site.address)});
-            open |= operation >= OP_SWITCH && operation <= OP_JUMP_IMPORT;
-        }
-    }
+    for (guint depth = 0, next = 0; code && depth < MAX_SKEW; depth++)
+        for (guint end = sites->len; next < end && sites->len < MAX_SITES; next++)
+            open |= add_successors(code, g_array_index(sites, struct reached_site, next), sites);
     return open;
 }
 
@@ -49,7 +63,7 @@ static void add_function(struct binary *binary, uint64_t address, GArray *sites)
 {
     uint64_t start;
     if (sites->len < MAX_SITES && binary_function_start(binary, address, &start))
-        add_site(sites, (struct code_site){.address = start});
+        add_site(sites, start, false, -1);
 }
 
 bool x86_find_callees(struct binary *binary, struct code_site site, GArray *sites)
