@@ -74,6 +74,7 @@ bool perf_event_describe(const struct event_request *request, struct perf_event_
     case EVENT_PROCESSES:
         /* mmap2 alone gives no records. build_id stays off: it would replace the inode. */
         attr->mmap = attr->mmap2 = attr->comm = attr->comm_exec = attr->task = 1;
+        attr->config1 = request->tree_tag;
         attr->sample_id_all = 1;
         attr->sample_type = PERF_SAMPLE_TIME;
         return true;

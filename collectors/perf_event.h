@@ -33,6 +33,8 @@ struct event_request {
     uint32_t watermark; /* rings: bytes written between wake-ups */
     bool count_lost;    /* read() gives the number of lost records too; Linux 6.0 */
 
+    uint64_t tree_tag; /* EVENT_PROCESSES: by which a probe knows the tree */
+
     /* EVENT_SAMPLES */
     struct event_spec spec;
     uint32_t frequency;

@@ -166,6 +166,21 @@ int privileged_attach_probe(int probe, int event)
     return call(REQUEST(HELPER_ATTACH_PROBE, .probe = probe), event);
 }
 
+int privileged_start_waits(int probe)
+{
+    return call(REQUEST(HELPER_START_WAITS, .probe = probe), -1);
+}
+
+int privileged_open_sweep_buffer(int probe)
+{
+    return call(REQUEST(HELPER_OPEN_SWEEP_BUFFER, .probe = probe), -1);
+}
+
+int privileged_open_sweep(int probe)
+{
+    return call(REQUEST(HELPER_OPEN_SWEEP, .probe = probe), -1);
+}
+
 int privileged_name_kernel(const uint64_t *addresses, size_t count, struct kernel_name *names)
 {
     struct helper_request *request = REQUEST(HELPER_NAME_KERNEL, .address_count = count);

@@ -49,6 +49,9 @@ int privileged_new_probe(const struct probe_options *options);
 void privileged_free_probe(int probe);
 int privileged_set_probe_output(int probe, uint32_t cpu, int event);
 int privileged_attach_probe(int probe, int event);
+int privileged_start_waits(int probe);
+int privileged_open_sweep_buffer(int probe);
+int privileged_open_sweep(int probe);
 
 #define KERNEL_NAME_BATCH 256
 

@@ -126,6 +126,24 @@ static int attach_probe(const struct helper_request *request, int fd)
     return probe ? probe_attach(probe, fd) : -EINVAL;
 }
 
+static int start_waits(const struct helper_request *request, int fd G_GNUC_UNUSED)
+{
+    struct probe *probe = find_probe(request);
+    return probe ? probe_start_waits(probe) : -EINVAL;
+}
+
+static int open_sweep_buffer(const struct helper_request *request, int fd G_GNUC_UNUSED)
+{
+    struct probe *probe = find_probe(request);
+    return probe ? probe_open_sweep_buffer(probe) : -EINVAL;
+}
+
+static int open_sweep(const struct helper_request *request, int fd G_GNUC_UNUSED)
+{
+    struct probe *probe = find_probe(request);
+    return probe ? probe_open_sweep(probe) : -EINVAL;
+}
+
 /* Returns a descriptor that holds the names. */
 static int name_kernel(const struct helper_request *request, int fd G_GNUC_UNUSED)
 {
@@ -158,6 +176,9 @@ static const struct {
     [HELPER_FREE_PROBE] = {free_probe, false},
     [HELPER_SET_PROBE_OUTPUT] = {set_probe_output, false},
     [HELPER_ATTACH_PROBE] = {attach_probe, false},
+    [HELPER_START_WAITS] = {start_waits, false},
+    [HELPER_OPEN_SWEEP_BUFFER] = {open_sweep_buffer, true},
+    [HELPER_OPEN_SWEEP] = {open_sweep, true},
     [HELPER_NAME_KERNEL] = {name_kernel, true},
 };
 

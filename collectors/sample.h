@@ -47,6 +47,8 @@ struct sample {
     struct sample_region regions[SAMPLE_MAX_REGIONS];
 };
 
+typedef void sample_fn(const struct sample *sample, void *context);
+
 /* The register with perf's number `index`, or 0 if the sample does not have it. */
 static inline uint64_t sample_register(const struct sample *sample, unsigned index)
 {

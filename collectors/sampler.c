@@ -95,32 +95,6 @@ static int open_rings(struct sampler *sampler)
     }
 }
 
-static int connect_probe(struct sampler *sampler)
-{
-    for (size_t i = 0; i < sampler->info.lanes; i++) {
-        struct lane *lane = &sampler->lanes[i];
-        ioctl(lane->samples.fd, PERF_EVENT_IOC_ENABLE, 0);
-        perf_event_id(lane->samples.fd, &lane->probe_id);
-        int result = privileged_set_probe_output(sampler->probe, lane->cpu, lane->samples.fd);
-        if (result < 0)
-            return result;
-    }
-    return 0;
-}
-
-static void load_probe(struct sampler *sampler)
-{
-    sampler->info.bpf = true;
-    struct probe_options options = {
-        .cpu_count =
-            MAX(sampler->lanes[sampler->info.lanes - 1].cpu + 1, (uint32_t)get_nprocs_conf()),
-        .max_stack_bytes = MIN(PROBE_MAX_STACK_BYTES, wanted_ring_size(sampler) / 2),
-    };
-    sampler->probe = privileged_new_probe(&options);
-    sampler->info.bpf = sampler->probe >= 0;
-    sampler->info.stack_bytes = options.max_stack_bytes;
-}
-
 /* perf takes the whole requested size from the ring, however little of the stack is in use. */
 static void choose_stack_copy(struct sampler *sampler)
 {
@@ -143,28 +117,36 @@ static int open_into_ring(struct sampler *sampler, const struct event_request *r
     return ioctl(fd, PERF_EVENT_IOC_SET_OUTPUT, ring->fd) < 0 ? -errno : fd;
 }
 
-/* `tid` matters only for SCOPE_TREE. */
-static int open_events(struct sampler *sampler, uint32_t tid)
+static int open_sample_events(struct sampler *sampler, struct event_request request)
 {
     for (size_t i = 0; i < sampler->info.lanes; i++) {
         const struct lane *lane = &sampler->lanes[i];
-        struct event_request request = sampler->request;
         request.cpu = (int32_t)lane->cpu;
-        request.tid = (int32_t)tid;
         int result = open_into_ring(sampler, &request, &lane->samples, sampler->sample_events);
         if (result >= 0 && sampler->info.bpf)
             result = privileged_attach_probe(sampler->probe, result);
         if (result < 0)
             return result;
-
-        request.role = EVENT_PROCESSES;
-        result = open_into_ring(sampler, &request, &lane->processes, sampler->process_events);
-        if (result < 0)
-            return result;
-        if (!request.on_exec)
-            ioctl(result, PERF_EVENT_IOC_ENABLE, 0);
     }
     return 0;
+}
+
+/* `tid` matters only for SCOPE_TREE. */
+static int open_events(struct sampler *sampler, uint32_t tid)
+{
+    struct event_request request = sampler->request;
+    request.tid = (int32_t)tid;
+    int result = sampler->thread_samples ? open_sample_events(sampler, request) : 0;
+
+    request.role = EVENT_PROCESSES;
+    for (size_t i = 0; i < sampler->info.lanes && result >= 0; i++) {
+        const struct lane *lane = &sampler->lanes[i];
+        request.cpu = (int32_t)lane->cpu;
+        result = open_into_ring(sampler, &request, &lane->processes, sampler->process_events);
+        if (result >= 0 && !request.on_exec)
+            ioctl(result, PERF_EVENT_IOC_ENABLE, 0);
+    }
+    return MIN(result, 0);
 }
 
 static GArray *list_threads(uint32_t pid)
@@ -190,9 +172,9 @@ static int open_thread_events(struct sampler *sampler, uint32_t pid)
         }
         if (g_hash_table_size(covered) == before)
             break;
-        sampler->may_duplicate = listing > 0;
+        sampler->may_duplicate = listing > 0 && sampler->thread_samples;
     }
-    return sampler->sample_events->len > 0 ? 0 : -ESRCH;
+    return sampler->process_events->len > 0 ? 0 : -ESRCH;
 }
 
 static int negotiate_for_process(struct sampler *sampler, uint32_t pid)
@@ -207,7 +189,8 @@ static int negotiate_for_process(struct sampler *sampler, uint32_t pid)
     return result;
 }
 
-static int open_all(struct sampler *sampler, const struct sampler_options *options)
+/* Finds out whether the target may be sampled, and how. */
+static int find_terms(struct sampler *sampler, const struct sampler_options *options)
 {
     if (sampler->info.lanes == 0 || sampler->machine == MACHINE_UNKNOWN)
         return -ENOSYS;
@@ -219,24 +202,80 @@ static int open_all(struct sampler *sampler, const struct sampler_options *optio
             return -EBADF;
     }
 
-    bool tree = options->scope == SCOPE_TREE;
     sampler->request.cpu = (int32_t)sampler->lanes[0].cpu;
-    int result = tree ? negotiate_for_process(sampler, options->pid) : negotiate(sampler);
-    if (result < 0)
-        return result;
+    return options->scope == SCOPE_TREE ? negotiate_for_process(sampler, options->pid)
+                                        : negotiate(sampler);
+}
 
-    if (options->bpf && !sampler->info.user_only)
-        load_probe(sampler);
-    result = open_rings(sampler);
+/*
+ * A timer of a thread's own starts afresh in each new thread, so it misses short ones, and it is
+ * reprogrammed at each switch. With a probe to pick out the tree, each CPU's timer serves instead.
+ * Other events adapt their period to their rate, which must then be the target's alone.
+ */
+static int open_target(struct sampler *sampler, const struct sampler_options *options)
+{
+    bool tree = options->scope == SCOPE_TREE, running = options->time != TIME_WAITING;
+    const struct event_type *type = event_spec_type(&options->event);
+    bool filtered = sampler->info.bpf && strcmp(type->name, DEFAULT_EVENT) == 0;
+    sampler->thread_samples = running && tree && !filtered;
+
+    int result = tree ? open_thread_events(sampler, options->pid) : open_events(sampler, 0);
+    if (result < 0 || !running || sampler->thread_samples)
+        return result;
+    struct event_request request = sampler->request;
+    request.scope = tree ? SCOPE_MACHINE : options->scope;
+    return open_sample_events(sampler, request);
+}
+
+static int open_all(struct sampler *sampler, const struct sampler_options *options)
+{
+    int result = open_rings(sampler);
     if (result == 0 && sampler->info.bpf)
-        result = connect_probe(sampler);
+        result = sampler_connect_probe(sampler);
     if (result < 0)
         return result;
 
     choose_stack_copy(sampler);
     perf_event_describe(&sampler->request, &sampler->sample_attr);
     perf_event_describe(&(struct event_request){.role = EVENT_PROCESSES}, &sampler->process_attr);
-    return tree ? open_thread_events(sampler, options->pid) : open_events(sampler, 0);
+    return open_target(sampler, options);
+}
+
+/* Running time can do without a probe, and waits cannot. */
+static int try_probe(struct sampler *sampler, const struct sampler_options *options)
+{
+    const struct event_spec *event = &options->event;
+    if (sampler->info.waits && (event->exclude_kernel || event->exclude_user ||
+                                !event_type_is_clock(event_spec_type(event))))
+        return -EDOM;
+    int result = sampler->info.user_only ? -EPERM : -ECANCELED;
+    if (options->bpf && !sampler->info.user_only)
+        result = sampler_load_probe(sampler, options, wanted_ring_size(sampler) / 2);
+    return sampler->info.waits ? result : 0;
+}
+
+static bool set_up(struct sampler *sampler, const struct sampler_options *options, GError **error)
+{
+    int result = find_terms(sampler, options);
+    if (result == -EACCES && sampler->info.waits) {
+        sampler_explain_no_waits(-EPERM, error);
+        return false;
+    }
+    if (result == 0 && (result = try_probe(sampler, options)) < 0) {
+        sampler_explain_no_waits(result, error);
+        return false;
+    }
+    if (result == 0)
+        result = open_all(sampler, options);
+    if (result < 0)
+        sampler_explain_refusal(options, result, error);
+    return result == 0;
+}
+
+/* Never 0. It has only to differ from those of the jobs that run at the same time. */
+static uint64_t new_tree_tag(void)
+{
+    return (uint64_t)g_random_int() << 32 | g_random_int() | 1;
 }
 
 static GArray *descriptor_array_new(void)
@@ -251,7 +290,7 @@ struct sampler *sampler_new(const struct sampler_options *options, GError **erro
     g_autoptr(GArray) cpus = procfs_online_cpus();
     struct sampler *sampler = g_new(struct sampler, 1);
     *sampler = (struct sampler){
-        .info.lanes = cpus->len,
+        .info = {.lanes = cpus->len, .waits = options->time != TIME_RUNNING},
         .lanes = g_new0(struct lane, cpus->len),
         .machine = machine_of_kernel(),
         .cgroup_fd = -1,
@@ -260,6 +299,7 @@ struct sampler *sampler_new(const struct sampler_options *options, GError **erro
                     .scope = options->scope,
                     .on_exec = options->on_exec,
                     .count_lost = true,
+                    .tree_tag = options->scope == SCOPE_TREE ? new_tree_tag() : 0,
                     .spec = options->event,
                     .frequency = options->frequency,
                     .stack_bytes = MIN_STACK_BYTES},
@@ -269,11 +309,9 @@ struct sampler *sampler_new(const struct sampler_options *options, GError **erro
     for (unsigned i = 0; i < cpus->len; i++)
         sampler->lanes[i].cpu = g_array_index(cpus, uint32_t, i);
 
-    int result = open_all(sampler, options);
-    if (result == 0)
+    if (set_up(sampler, options, error))
         return sampler;
     sampler_free(sampler);
-    sampler_explain_refusal(options, result, error);
     return NULL;
 }
 
@@ -286,8 +324,10 @@ void sampler_free(struct sampler *sampler)
     if (sampler->probe >= 0)
         privileged_free_probe(sampler->probe);
     close_rings(sampler);
-    for (size_t i = 0; i < sampler->info.lanes; i++)
+    for (size_t i = 0; i < sampler->info.lanes; i++) {
         g_clear_pointer(&sampler->lanes[i].thread_events, g_hash_table_unref);
+        g_clear_pointer(&sampler->lanes[i].partial_wait, g_byte_array_unref);
+    }
     descriptor_clear(&sampler->cgroup_fd);
     g_free(sampler->lanes);
     g_free(sampler);
@@ -298,11 +338,23 @@ const struct sampler_info *sampler_info(const struct sampler *sampler)
     return &sampler->info;
 }
 
-void sampler_enable(struct sampler *sampler, bool enabled)
+static void switch_samples(struct sampler *sampler, unsigned long command)
 {
-    if (enabled && sampler->request.on_exec)
-        return;
     for (unsigned i = 0; i < sampler->sample_events->len; i++)
-        ioctl(g_array_index(sampler->sample_events, int, i),
-              enabled ? PERF_EVENT_IOC_ENABLE : PERF_EVENT_IOC_DISABLE, 0);
+        ioctl(g_array_index(sampler->sample_events, int, i), command, 0);
+}
+
+bool sampler_start(struct sampler *sampler, GError **error)
+{
+    int result = sampler->info.waits ? privileged_start_waits(sampler->probe) : 0;
+    if (result < 0)
+        sampler_explain_no_waits(result, error);
+    else if (!(sampler->thread_samples && sampler->request.on_exec))
+        switch_samples(sampler, PERF_EVENT_IOC_ENABLE);
+    return result == 0;
+}
+
+void sampler_stop(struct sampler *sampler)
+{
+    switch_samples(sampler, PERF_EVENT_IOC_DISABLE);
 }

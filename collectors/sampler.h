@@ -16,7 +16,14 @@
 #include "collectors/process_event.h"
 #include "collectors/sample.h"
 
+enum sampled_time {
+    TIME_RUNNING,
+    TIME_WAITING, /* needs BPF */
+    TIME_RUNNING_AND_WAITING,
+};
+
 struct sampler_options {
+    enum sampled_time time;
     enum scope scope;
     uint32_t pid;       /* SCOPE_TREE */
     bool on_exec;       /* SCOPE_TREE: start when the process next calls exec */
@@ -31,6 +38,7 @@ struct sampler_info {
     size_t lanes;
     bool user_only; /* the kernel's share was asked for, and refused */
     bool bpf;
+    bool waits;
     uint32_t stack_bytes; /* the most that a sample carries */
     size_t ring_bytes;    /* of all rings together */
 };
@@ -44,12 +52,15 @@ struct sampler_totals {
 
 struct sampler;
 
-/* Process events flow at once, and samples after sampler_enable(). Errors name the remedy. */
+/* Process events flow at once, and samples after sampler_start(). Errors name the remedy. */
 struct sampler *sampler_new(const struct sampler_options *options, GError **error);
 void sampler_free(struct sampler *sampler);
 
 const struct sampler_info *sampler_info(const struct sampler *sampler);
-void sampler_enable(struct sampler *sampler, bool enabled);
+
+/* Call each once. Stopping leaves the waits in progress for a last sampler_sweep_waits(). */
+bool sampler_start(struct sampler *sampler, GError **error);
+void sampler_stop(struct sampler *sampler);
 
 /* Makes a system call for each event. Any thread may call it. */
 void sampler_read_totals(struct sampler *sampler, struct sampler_totals *totals);
@@ -58,12 +69,16 @@ void sampler_read_totals(struct sampler *sampler, struct sampler_totals *totals)
 int sampler_sample_fd(const struct sampler *sampler, size_t lane);
 int sampler_process_fd(const struct sampler *sampler, size_t lane);
 
-typedef void sample_fn(const struct sample *sample, void *context);
-
 /* Notes how far a lane is filled. */
 void sampler_mark_samples(struct sampler *sampler, size_t lane);
 /* Delivers a lane's samples up to its mark. */
 void sampler_read_samples(struct sampler *sampler, size_t lane, sample_fn *deliver, void *context);
+
+/*
+ * Delivers the waits that are still going on, from where the last sweep left them; the rest come
+ * through the lanes as they end. One thread at a time may sweep. Returns false if it cannot.
+ */
+bool sampler_sweep_waits(struct sampler *sampler, sample_fn *deliver, void *context);
 
 typedef void process_event_fn(const struct process_event *event, void *context);
 

@@ -1,6 +1,7 @@
 /* Reads a sampler's rings and counters. */
 #include <unistd.h>
 
+#include "collectors/bpf/waits.h"
 #include "collectors/clock.h"
 #include "collectors/cursor.h"
 #include "collectors/record.h"
@@ -60,6 +61,7 @@ static void read_sample(struct sampler *sampler, struct lane *lane,
         uint32_t size = cursor_u32(&cursor);
         if (extras_add(&lane->extras, cursor.next, size))
             ring_release(&lane->samples, lane->samples.position - record->size);
+        waits_add(lane->partial_wait, sampler->machine, cursor.next, size, deliver, context);
         return;
     }
 

@@ -68,7 +68,7 @@ static char *explain(const struct sampler_options *options, int cause, GFileErro
         return g_strdup("there is no locked memory left for the rings; end another profiler, or "
                         "raise the limit with: ulimit -l 8192");
     case EMFILE:
-        return g_strdup("too many open files, as each thread takes two for each CPU; use sudo, or "
+        return g_strdup("too many open files, as each thread takes some for each CPU; use sudo, or "
                         "raise the limit with: ulimit -n");
     case ENOSYS:
         return g_strdup("this kernel has no perf events that profd can use");
@@ -84,4 +84,39 @@ void sampler_explain_refusal(const struct sampler_options *options, int negative
     GFileError code;
     g_autofree char *message = explain(options, -negative_errno, &code);
     g_set_error_literal(error, G_FILE_ERROR, code, message);
+}
+
+static const char *explain_no_waits(int cause, GFileError *code)
+{
+    *code = G_FILE_ERROR_NODEV;
+    switch (cause) {
+    case EDOM:
+        *code = G_FILE_ERROR_INVAL;
+        return "measure time, in the kernel too; leave out -e";
+    case ECANCELED:
+        return "need BPF, which profd's configuration turns off";
+    case EPERM:
+        *code = G_FILE_ERROR_ACCES;
+        if (geteuid() == 0)
+            return "need BPF, which is refused although this is root: the capabilities CAP_BPF and "
+                   "CAP_PERFMON are missing, or the kernel is locked down";
+        return "need BPF, and so the capabilities CAP_BPF and CAP_PERFMON; use sudo";
+    case EMEDIUMTYPE:
+        return "of a cgroup need one of version 2";
+    default:
+        return NULL;
+    }
+}
+
+void sampler_explain_no_waits(int negative_errno, GError **error)
+{
+    GFileError code;
+    const char *cause = explain_no_waits(-negative_errno, &code);
+    if (cause)
+        g_set_error(error, G_FILE_ERROR, code, "off-CPU and wall profiles %s", cause);
+    else
+        g_set_error(error, G_FILE_ERROR, code,
+                    "off-CPU and wall profiles need BPF on a 64-bit Linux 5.18 or later with BTF, "
+                    "and before 6.16 with kprobes; this one says: %s",
+                    g_strerror(-negative_errno));
 }

@@ -125,6 +125,9 @@ struct job *job_new(struct pipeline *pipeline, const struct job_options *options
                         .strings = g_string_chunk_new(256),
                         .receive = receive,
                         .context = context};
+    job->options.sampling.time = options->kind == PROFILE_OFF_CPU ? TIME_WAITING
+                                 : options->kind == PROFILE_WALL  ? TIME_RUNNING_AND_WAITING
+                                                                  : TIME_RUNNING;
     job->options.target = keep(job, options->target);
     job->options.event = keep(job, options->event);
     job->options.sampling.cgroup = keep(job, options->sampling.cgroup);
@@ -214,7 +217,7 @@ uint64_t job_cut(struct job *job, bool last)
 {
     GPtrArray *workers = job->crew->workers;
     if (last)
-        sampler_enable(job->crew->place.sampler, false);
+        sampler_stop(job->crew->place.sampler);
 
     uint64_t now_ns = monotonic_ns();
     struct cut *cut = g_new(struct cut, 1);

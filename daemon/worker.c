@@ -31,7 +31,6 @@ struct worker {
     struct backlog backlog;
     uint64_t table_true_until_ns;
     uint32_t last_stranger; /* the PID last asked about in this batch */
-    bool finishing;
     uint64_t dropped, dropped_handed_over;
 
     pthread_mutex_t lock; /* for these two */
@@ -50,40 +49,80 @@ static void doubt_unmapped_code(struct worker *worker, struct image *image,
     tracker_doubt(worker->place->tracker, sample->pid);
 }
 
+/* Returns NULL if the sample has to wait for the tracker. */
+static struct image *find_image(struct worker *worker, const struct sample *sample)
+{
+    const struct workplace *place = worker->place;
+    if (sample->time_ns > worker->table_true_until_ns)
+        return NULL;
+
+    process_table_yield(place->table);
+    struct image *image = process_table_find(place->table, sample->pid, sample->time_ns);
+    if (!image && sample->pid != worker->last_stranger) {
+        tracker_meet(place->tracker, sample->pid);
+        worker->last_stranger = sample->pid;
+    }
+    return image;
+}
+
 /* Returns false if the sample has to wait, for the tracker or for the loader's `ticket`. */
 static bool try_sample(const struct sample *sample, uint64_t *ticket, void *context)
 {
     struct worker *worker = context;
-    const struct workplace *place = worker->place;
-    if (sample->time_ns > worker->table_true_until_ns ||
-        (*ticket && !worker->finishing && !loader_has_served(place->loader, *ticket)))
+    struct loader *loader = worker->place->loader;
+    if (*ticket && !loader_has_served(loader, *ticket))
         return false;
-
-    process_table_yield(place->table);
-    struct image *image = process_table_find(place->table, sample->pid, sample->time_ns);
-    if (!image) {
-        if (sample->pid != worker->last_stranger)
-            tracker_meet(place->tracker, sample->pid);
-        worker->last_stranger = sample->pid;
+    struct image *image = find_image(worker, sample);
+    if (!image)
         return false;
-    }
-
-    if (worker->finishing) {
-        tally_add(worker->tally, image, sample);
-    } else if (!tally_try(worker->tally, image, sample)) {
-        *ticket = loader_request(place->loader, worker->tally->result.needs_load);
+    if (!tally_try(worker->tally, image, sample)) {
+        *ticket = loader_request(loader, worker->tally->result.needs_load);
         return false;
     }
     doubt_unmapped_code(worker, image, sample);
     return true;
 }
 
+/* The same, but it loads files itself. */
+static bool try_patiently(const struct sample *sample, uint64_t *ticket G_GNUC_UNUSED,
+                          void *context)
+{
+    struct worker *worker = context;
+    struct image *image = find_image(worker, sample);
+    if (image)
+        tally_add(worker->tally, image, sample);
+    return image != NULL;
+}
+
 static void take_sample(const struct sample *sample, void *context)
 {
     struct worker *worker = context;
     uint64_t ticket = 0;
-    if (!try_sample(sample, &ticket, worker) && !backlog_add(&worker->backlog, sample, ticket))
+    if (try_sample(sample, &ticket, worker) || backlog_add(&worker->backlog, sample, ticket))
+        return;
+    /* A wait can stand for a whole window, which is worth a wait for a file. */
+    if (!ticket || sample->kind == SAMPLE_RUNNING || !try_patiently(sample, &ticket, worker))
         worker->dropped++;
+}
+
+static void begin_batch(struct worker *worker)
+{
+    const struct workplace *place = worker->place;
+    worker->table_true_until_ns = tracker_catch_up(place->tracker, monotonic_ns());
+    worker->last_stranger = UINT32_MAX;
+    process_table_enter(place->table);
+    unwinder_enter(worker->tally->unwinder);
+}
+
+static void end_batch(struct worker *worker)
+{
+    unwinder_leave(worker->tally->unwinder);
+    process_table_leave(worker->place->table);
+
+    pthread_mutex_lock(&worker->lock);
+    worker->shown_totals = worker->tally->totals;
+    worker->shown_dropped = worker->dropped;
+    pthread_mutex_unlock(&worker->lock);
 }
 
 static void drain(struct worker *worker)
@@ -94,36 +133,43 @@ static void drain(struct worker *worker)
     /* Marks first: every event that explains a sample before them is then older than now. */
     for (size_t lane = worker->index; lane < lanes; lane += place->worker_count)
         sampler_mark_samples(place->sampler, lane);
-    worker->table_true_until_ns = tracker_catch_up(place->tracker, monotonic_ns());
-    worker->last_stranger = UINT32_MAX;
-
-    process_table_enter(place->table);
-    unwinder_enter(worker->tally->unwinder);
+    begin_batch(worker);
     backlog_retry(&worker->backlog, try_sample, worker);
     for (size_t lane = worker->index; lane < lanes; lane += place->worker_count)
         sampler_read_samples(place->sampler, lane, take_sample, worker);
-    unwinder_leave(worker->tally->unwinder);
-    process_table_leave(place->table);
-
-    pthread_mutex_lock(&worker->lock);
-    worker->shown_totals = worker->tally->totals;
-    worker->shown_dropped = worker->dropped;
-    pthread_mutex_unlock(&worker->lock);
+    end_batch(worker);
 }
 
+static void sweep_waits(struct worker *worker)
+{
+    begin_batch(worker);
+    if (!sampler_sweep_waits(worker->place->sampler, take_sample, worker))
+        worker->dropped++;
+    end_batch(worker);
+}
+
+/* Reads no new samples, which belong to a later window. */
 static void finish_backlog(struct worker *worker)
 {
     uint64_t deadline = monotonic_ns() + LAST_WAIT_NS;
-    while (!backlog_is_empty(&worker->backlog) && monotonic_ns() < deadline) {
-        g_usleep(RETRY_MS * G_TIME_SPAN_MILLISECOND);
-        drain(worker);
+    for (int round = 0; !backlog_is_empty(&worker->backlog) && monotonic_ns() < deadline; round++) {
+        if (round > 0)
+            g_usleep(RETRY_MS * G_TIME_SPAN_MILLISECOND);
+        begin_batch(worker);
+        backlog_retry(&worker->backlog, try_patiently, worker);
+        end_batch(worker);
     }
     worker->dropped += backlog_clear(&worker->backlog);
 }
 
-static void hand_over(struct worker *worker, const struct order *order)
+/* A late sample of running time can go in the next window. A wait would distort both. */
+static void collect(struct worker *worker, const struct order *order)
 {
-    if (worker->finishing)
+    bool waits = sampler_info(worker->place->sampler)->waits;
+    if (waits)
+        sweep_waits(worker);
+    drain(worker);
+    if (waits || order->type == ORDER_COLLECT_LAST)
         finish_backlog(worker);
     order->receive(tally_take_counts(worker->tally), worker->dropped - worker->dropped_handed_over,
                    order->context);
@@ -138,10 +184,10 @@ static void *run(void *context)
         g_autofree struct order *order = mailbox_take(&worker->orders);
         if (order && order->type == ORDER_STOP)
             return NULL;
-        worker->finishing = order && order->type == ORDER_COLLECT_LAST;
-        drain(worker);
         if (order && order->receive)
-            hand_over(worker, order);
+            collect(worker, order);
+        else
+            drain(worker);
     }
 }
 

@@ -59,7 +59,8 @@ static void watch_this_thread(void)
 static void start(void)
 {
     rig.cpu = sched_getcpu();
-    const struct probe_options options = {.cpu_count = rig.cpu + 1, .max_stack_bytes = 1024 * KB};
+    const struct probe_options options = {
+        .samples = true, .cpu_count = rig.cpu + 1, .max_stack_bytes = 1024 * KB};
     cpu_set_t here;
 
     if (geteuid() != 0 || sizeof(void *) == 4) {

@@ -1,4 +1,4 @@
-/* Copies a thread's registers and stack into payloads, and writes those to this CPU's ring. */
+/* Copies a thread's registers and stack into payloads, and sends those on. */
 #pragma once
 
 #include "collectors/bpf/programs/plan.h"
@@ -7,14 +7,11 @@
 #define SMALL_RANGE 256
 #define MAX_STEPS 1024
 
-struct {
-    __uint(type, BPF_MAP_TYPE_PERF_EVENT_ARRAY);
-    __uint(key_size, sizeof(__u32));
-    __uint(value_size, sizeof(__u32));
-    __uint(max_entries, 1); /* the loader sets the number of CPUs */
-} outputs SEC(".maps");
+#ifdef SWEEP
+/* The sweep can be interrupted by the other programs, so it has a capture of its own. */
+#define captures sweep_captures
+#endif
 
-/* Programs can interrupt each other, so each has its own. */
 struct {
     __uint(type, BPF_MAP_TYPE_PERCPU_ARRAY);
     __uint(key_size, sizeof(__u32));
@@ -22,16 +19,42 @@ struct {
     __uint(max_entries, 1);
 } captures SEC(".maps");
 
-static __always_inline struct capture *capture_of_cpu(void)
-{
-    const __u32 zero = 0;
+#ifdef SWEEP
+/* A program that sleeps may not write to perf's rings. */
+struct {
+    __uint(type, BPF_MAP_TYPE_ARRAY);
+    __uint(map_flags, BPF_F_MMAPABLE);
+    __uint(key_size, sizeof(__u32));
+    __uint(value_size, SWEEP_BUFFER_SIZE);
+    __uint(max_entries, 1);
+} sweep_buffer SEC(".maps");
 
-    return bpf_map_lookup_elem(&captures, &zero);
+static __always_inline bool payload_write(const struct capturer *c, __u64 size)
+{
+    __u8 *buffer = only_element(&sweep_buffer);
+    __u64 sent = bounded(c->capture->sent, SWEEP_BUFFER_SIZE - sizeof(c->capture->pieces));
+
+    return buffer && bpf_probe_read_kernel(buffer + sent, size, c->capture->pieces) == 0;
 }
+#else
+struct {
+    __uint(type, BPF_MAP_TYPE_PERF_EVENT_ARRAY);
+    __uint(key_size, sizeof(__u32));
+    __uint(value_size, sizeof(__u32));
+    __uint(max_entries, 1); /* the loader sets the number of CPUs */
+} outputs SEC(".maps");
+
+static __always_inline bool payload_write(const struct capturer *c, __u64 size)
+{
+    return bpf_perf_event_output(c->context, &outputs, BPF_F_CURRENT_CPU, &c->capture->head,
+                                 sizeof(c->capture->head) + size) == 0;
+}
+#endif
 
 static __always_inline void capture_begin(struct capture *capture, __u32 head)
 {
-    capture->range_count = capture->next_range = capture->used = capture->failed = 0;
+    capture->range_count = capture->next_range = capture->used = capture->sent = 0;
+    capture->failed = capture->busy = false;
     capture->open_end = 0;
     capture->head = head | PAYLOAD_FIRST;
 }
@@ -42,20 +65,25 @@ static __noinline bool capture_send(const struct capturer *c)
     struct capture *capture = c->capture;
     __u64 used = capture->used;
 
-    if (capture->failed || used > sizeof(capture->pieces) ||
-        bpf_perf_event_output(c->context, &outputs, BPF_F_CURRENT_CPU, &capture->head,
-                              sizeof(capture->head) + used) != 0)
+    if (capture->failed || !payload_write(c, bounded(used, sizeof(capture->pieces))))
         capture->failed = true;
+    capture->sent += used;
     capture->head &= ~PAYLOAD_FIRST;
     capture->used = 0;
     capture->open_end = 0;
     return !capture->failed;
 }
 
-/* Room for a piece with up to a page of data. The bound is only there for the verifier. */
+static __always_inline bool capture_end(const struct capturer *c)
+{
+    c->capture->head |= PAYLOAD_LAST;
+    return capture_send(c);
+}
+
+/* Room for a piece with up to a page of data. */
 static __always_inline struct piece *piece_at(struct capture *capture, __u64 offset)
 {
-    return offset <= PAYLOAD_FULL ? (struct piece *)&capture->pieces[offset & ~7ULL] : NULL;
+    return (struct piece *)&capture->pieces[bounded(offset, PAYLOAD_FULL)];
 }
 
 static __always_inline void piece_add(struct capture *capture, struct piece *piece, __u32 type,
@@ -71,21 +99,15 @@ static __always_inline bool copy_memory(const struct capturer *c, __u64 start, _
     struct capture *capture = c->capture;
 
     if (capture->open_end != start) {
-        struct piece *piece = piece_at(capture, capture->used);
-
-        if (!piece)
-            return false;
         capture->open_piece = capture->used;
-        piece_add(capture, piece, PIECE_MEMORY, start, 0);
+        capture->open_end = start;
+        piece_add(capture, piece_at(capture, capture->used), PIECE_MEMORY, start, 0);
     }
-    struct piece *open = piece_at(capture, capture->open_piece);
-    __u64 used = capture->used;
+    __u8 *end = &capture->pieces[bounded(capture->used, sizeof(capture->pieces) - PAGE)];
 
-    if (!open || used > PAYLOAD_FULL + sizeof(*open))
+    if (!user_read(c, end, bounded(size, PAGE), start))
         return false;
-    if (!user_read(c, &capture->pieces[used], ((size - 1) & (PAGE - 1)) + 1, start))
-        return false;
-    open->size += size;
+    piece_at(capture, capture->open_piece)->size += size;
     capture->used += size;
     capture->open_end = start + size;
     return true;
@@ -121,7 +143,7 @@ static __always_inline void capture_user_state(struct capturer *c, __u32 max_sta
     struct capture *capture = c->capture;
     struct piece *piece = piece_at(capture, capture->used);
 
-    if (!piece || (c->task->flags & PF_KTHREAD) || !c->task->mm->end_code)
+    if ((c->task->flags & PF_KTHREAD) || !c->task->mm->end_code)
         return;
     __u64 *registers = (__u64 *)(piece + 1);
     bool is_32_bit = registers_read(c->task, registers);

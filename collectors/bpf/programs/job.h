@@ -1,4 +1,4 @@
-/* What a job's programs share: its settings. */
+/* The job that the programs serve. */
 #pragma once
 
 #include "collectors/bpf/programs/kernel.h"
@@ -9,11 +9,4 @@ struct {
     __uint(key_size, sizeof(__u32));
     __uint(value_size, sizeof(struct probe_settings));
     __uint(max_entries, 1);
-} settings SEC(".maps");
-
-static __always_inline struct probe_settings *job_settings(void)
-{
-    const __u32 zero = 0;
-
-    return bpf_map_lookup_elem(&settings, &zero);
-}
+} settings SEC(".maps") __weak;

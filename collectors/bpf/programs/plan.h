@@ -23,23 +23,15 @@ static __always_inline void plan_range(struct capture *capture, __u64 start, __u
     *range = (struct range){start & ~7ULL, (end + 7) & ~7ULL, holes_until};
 }
 
-static long note_mapping(struct task_struct *task, struct vm_area_struct *vma, struct capturer *c)
-{
-    (void)task;
-    c->capture->mapping.start = vma->vm_start;
-    c->capture->mapping.end = vma->vm_end;
-    return 0;
-}
-
 /* A coroutine's stack, or a thread's that is too deep to reach its top anyway. */
 static __always_inline void plan_unknown_stack(struct capturer *c, __u64 sp)
 {
     struct capture *capture = c->capture;
-    const struct range *mapping = &capture->mapping;
+    const struct mapping *mapping = &capture->mapping;
     const struct mm_struct *mm = c->task->mm;
     __u64 end = sp + UNKNOWN_STACK, holes_until = sp + PAGE;
 
-    if (bpf_find_vma(c->task, sp, note_mapping, c, 0) == 0) {
+    if (find_mapping(c, sp) == 0) {
         if (mapping->end <= end)
             end = holes_until = mapping->end;
         else if (mapping->end - mapping->start <= LARGEST_STACK_MAPPING &&
@@ -69,21 +61,19 @@ static __always_inline void plan_other_go_stack(const struct capturer *c, __u64 
 {
     struct capture *capture = c->capture;
     const struct go_stack *goroutine = &capture->goroutine;
-    __u64 size = goroutine->high - goroutine->low, start, top;
+    __u64 size = goroutine->high - goroutine->low, top = goroutine->high;
 
-    if (!size)
-        return;
     if (within(sp, goroutine->low, size)) {
-        start = capture->go_system.saved_sp;
-        top = stack_top(c, start);
-    } else {
-        /* In the vDSO, the goroutine's saved sp is stale. */
-        top = goroutine->high;
-        start = size > GO_STALE_SP_MARGIN ? top - GO_STALE_SP_MARGIN : goroutine->low;
-        if (within(goroutine->saved_sp, goroutine->low, start - goroutine->low))
-            start = goroutine->saved_sp;
+        top = stack_top(c, capture->go_system.saved_sp);
+        plan_range(capture, capture->go_system.saved_sp, top, top);
+    } else if (size) {
+        /* A region that starts at the saved sp tells the walk where that is. It can be stale. */
+        __u64 saved = within(goroutine->saved_sp, goroutine->low, size) ? goroutine->saved_sp : top;
+
+        plan_range(capture, saved, top, top);
+        plan_range(capture, size > GO_STALE_SP_MARGIN ? top - GO_STALE_SP_MARGIN : goroutine->low,
+                   saved, top);
     }
-    plan_range(capture, start, top, top);
 }
 
 static long try_signal_frame(__u32 index, struct capturer *c)

@@ -1,0 +1,267 @@
+/*
+ * Waits in known ways, and measures itself. Usage: waits SCENE MILLISECONDS.
+ * Prints a line for each function that it timed: its name, elapsed and running microseconds.
+ */
+#define _GNU_SOURCE
+#include <fcntl.h>
+#include <pthread.h>
+#include <sched.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <time.h>
+#include <unistd.h>
+
+#include "burn.h"
+
+#define KEEP(memory) __asm__ volatile("" : : "r"(memory) : "memory")
+#define COUNT(array) (sizeof(array) / sizeof(*(array)))
+#define STEP(function)                                                                             \
+    {                                                                                              \
+#function, function, 0, 0                                                                  \
+    }
+#define CROWD 6
+#define SWARM 400
+
+struct step {
+    const char *name;
+    void (*function)(void);
+    long long elapsed_ns, running_ns;
+};
+
+static long long deadline_ns;
+static pthread_mutex_t mutex = PTHREAD_MUTEX_INITIALIZER;
+static int requests[2], replies[2], file;
+
+static long long now_ns(clockid_t clock)
+{
+    struct timespec time;
+
+    clock_gettime(clock, &time);
+    return time.tv_sec * 1000000000LL + time.tv_nsec;
+}
+
+static void put(const int *channel, char byte)
+{
+    if (write(channel[1], &byte, 1) != 1)
+        abort();
+}
+
+FRAME char get(const int *channel)
+{
+    char byte;
+
+    if (read(channel[0], &byte, 1) != 1)
+        abort();
+    return byte;
+}
+
+static void take_steps(struct step *steps, size_t count)
+{
+    long long elapsed = now_ns(CLOCK_MONOTONIC), running = now_ns(CLOCK_THREAD_CPUTIME_ID);
+
+    for (size_t i = 0; elapsed < deadline_ns; i = (i + 1) % count) {
+        steps[i].function();
+        steps[i].elapsed_ns -= elapsed;
+        steps[i].running_ns -= running;
+        steps[i].running_ns += running = now_ns(CLOCK_THREAD_CPUTIME_ID);
+        steps[i].elapsed_ns += elapsed = now_ns(CLOCK_MONOTONIC);
+    }
+    for (size_t i = 0; i < count; i++)
+        printf("%s %lld %lld\n", steps[i].name, steps[i].elapsed_ns / 1000,
+               steps[i].running_ns / 1000);
+}
+
+static pthread_t start(void *(*function)(void *))
+{
+    pthread_t thread;
+
+    if (pthread_create(&thread, NULL, function, NULL) != 0)
+        abort();
+    return thread;
+}
+
+/* Serves the main thread: holds the mutex for a while, answers late, or answers at once. */
+FRAME void *partner(void *unused)
+{
+    for (char request; (request = get(requests));) {
+        if (request == 'm')
+            pthread_mutex_lock(&mutex);
+        if (request == 'p')
+            usleep(2000);
+        put(replies, 0);
+        if (request == 'm') {
+            usleep(3000);
+            pthread_mutex_unlock(&mutex);
+        }
+    }
+    return unused;
+}
+
+FRAME void nap(void)
+{
+    KEEP(usleep(5000));
+}
+
+FRAME void blink(void)
+{
+    for (int i = 0; i < 10; i++)
+        usleep(50);
+}
+
+FRAME void doze(void)
+{
+    for (int i = 0; i < 5; i++)
+        usleep(400);
+}
+
+FRAME void take_mutex(void)
+{
+    put(requests, 'm');
+    get(replies);
+    pthread_mutex_lock(&mutex);
+    KEEP(pthread_mutex_unlock(&mutex));
+}
+
+FRAME void read_pipe(void)
+{
+    put(requests, 'p');
+    KEEP(get(replies));
+}
+
+FRAME void rally(void)
+{
+    for (int i = 0; i < 100; i++) {
+        put(requests, 'r');
+        get(replies);
+    }
+}
+
+FRAME void sync_file(void)
+{
+    static const char block[16384] = {1};
+
+    KEEP(pwrite(file, block, sizeof(block), 0));
+    KEEP(fsync(file));
+}
+
+FRAME void compute(void)
+{
+    for (int i = 0; i < 4000000; i++)
+        KEEP(i);
+}
+
+FRAME void *jostle(void *unused)
+{
+    take_steps((struct step[]){STEP(compute)}, 1);
+    return unused;
+}
+
+FRAME void *flit(void *unused)
+{
+    while (now_ns(CLOCK_MONOTONIC) < deadline_ns)
+        usleep(10000);
+    return unused;
+}
+
+/* Its frame is too large for one payload, and for perf's copy. */
+FRAME void *hang(void *unused)
+{
+    char array[200 * 1024];
+
+    memset(array, 1, sizeof(array));
+    KEEP(array);
+    pthread_mutex_lock(&mutex);
+    KEEP(array);
+    return unused;
+}
+
+FRAME void *flash(void *unused)
+{
+    for (long long end = now_ns(CLOCK_THREAD_CPUTIME_ID) + 300000;
+         now_ns(CLOCK_THREAD_CPUTIME_ID) < end;)
+        for (int i = 0; i < 10000; i++)
+            KEEP(i);
+    return unused;
+}
+
+static void run_threads(void *(*function)(void *), size_t count)
+{
+    pthread_t threads[SWARM];
+
+    for (size_t i = 0; i < count; i++)
+        threads[i] = start(function);
+    for (size_t i = 0; i < count; i++)
+        pthread_join(threads[i], NULL);
+}
+
+static void mixed(void)
+{
+    struct step steps[] = {STEP(nap),       STEP(blink),     STEP(doze),   STEP(take_mutex),
+                           STEP(read_pipe), STEP(sync_file), STEP(compute)};
+
+    file = open("waits.data", O_WRONLY | O_CREAT, 0600);
+    start(partner);
+    take_steps(steps, COUNT(steps));
+}
+
+static void crowd(void)
+{
+    cpu_set_t one;
+
+    CPU_ZERO(&one);
+    CPU_SET(sched_getcpu(), &one);
+    sched_setaffinity(0, sizeof(one), &one);
+    run_threads(jostle, CROWD);
+}
+
+static void swarm(void)
+{
+    long long began = now_ns(CLOCK_MONOTONIC);
+
+    run_threads(flit, SWARM);
+    printf("flit %lld 0\n", (now_ns(CLOCK_MONOTONIC) - began) / 1000 * SWARM);
+}
+
+static void ping_pong(void)
+{
+    long rallies = 0;
+
+    start(partner);
+    for (; now_ns(CLOCK_MONOTONIC) < deadline_ns; rallies++)
+        rally();
+    printf("round_trips %ld 0\n", rallies * 100);
+}
+
+static void hung(void)
+{
+    pthread_mutex_lock(&mutex);
+    start(hang);
+    usleep(50000);
+    puts("ready");
+    fflush(stdout);
+    KEEP(get(replies));
+}
+
+static void short_threads(void)
+{
+    long count = 0;
+
+    for (; now_ns(CLOCK_MONOTONIC) < deadline_ns; count++)
+        run_threads(flash, 1);
+    printf("flash 0 %ld\n", count * 300);
+}
+
+int main(int argc, char **argv)
+{
+    static struct step scenes[] = {STEP(mixed),     STEP(crowd), STEP(swarm),
+                                   STEP(ping_pong), STEP(hung),  STEP(short_threads)};
+
+    if (argc != 3 || pipe(requests) != 0 || pipe(replies) != 0)
+        return 2;
+    deadline_ns = now_ns(CLOCK_MONOTONIC) + strtol(argv[2], NULL, 10) * 1000000LL;
+    for (size_t i = 0; i < COUNT(scenes); i++)
+        if (strcmp(argv[1], scenes[i].name) == 0)
+            scenes[i].function();
+    return 0;
+}
