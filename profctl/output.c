@@ -60,6 +60,18 @@ static bool report(const struct output *output, int result, GError **error)
     return false;
 }
 
+/* The kernel's rule against links planted in /tmp, which reading a link would get around. */
+static bool may_follow(const char *link, const char *directory)
+{
+    struct stat link_status, directory_status;
+    if (lstat(link, &link_status) < 0 || !S_ISLNK(link_status.st_mode) ||
+        stat(directory, &directory_status) < 0)
+        return false;
+    uid_t own = (uid_t)setfsuid((uid_t)-1);
+    return !(directory_status.st_mode & S_ISVTX) || link_status.st_uid == own ||
+           link_status.st_uid == directory_status.st_uid;
+}
+
 /* Where a chain of links ends, which may not exist yet. NULL if it leads to an open descriptor. */
 static char *follow_links(const char *path)
 {
@@ -67,10 +79,11 @@ static char *follow_links(const char *path)
     for (int i = 0; i < MAX_SYMLINKS; i++) {
         if (g_str_has_prefix(current, "/proc/") || g_str_has_prefix(current, "/dev/fd/"))
             return NULL;
-        g_autofree char *link = g_file_read_link(current, NULL);
+        g_autofree char *directory = g_path_get_dirname(current);
+        g_autofree char *link =
+            may_follow(current, directory) ? g_file_read_link(current, NULL) : NULL;
         if (!link)
             break;
-        g_autofree char *directory = g_path_get_dirname(current);
         g_free(current);
         current =
             g_path_is_absolute(link) ? g_strdup(link) : g_build_filename(directory, link, NULL);
@@ -89,7 +102,7 @@ static void remove_temporary(struct output *output)
 static int create_temporary(struct output *output)
 {
     struct stat old;
-    bool replaces = stat(output->target, &old) == 0;
+    bool replaces = lstat(output->target, &old) == 0 && S_ISREG(old.st_mode);
     g_autofree char *directory = g_path_get_dirname(output->target);
     g_autofree char *name = g_build_filename(directory, ".profctl-XXXXXX", NULL);
     int fd = g_mkstemp_full(name, O_WRONLY | O_CLOEXEC, replaces ? 0600 : 0666);

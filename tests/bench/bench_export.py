@@ -59,7 +59,8 @@ def time_exports(work: Path) -> None:
         return wall
 
     walls = {(source, name): row(f"profctl, {source.suffix[1:]} to {name}",
-                                 [PROFCTL, "export", source, "--format", name], work / f"out.{name}")
+                                 [PROFCTL, "export", source, "--format", name],
+                                 work / f"out.{name}")
              for source, name in [(folded, "svg"), (folded, "html"), (saved, "html"),
                                   (saved, "pprof")]}
     if FLAMEGRAPH_PL:

@@ -9,6 +9,7 @@ from pathlib import Path
 
 import pytest
 
+import harness
 from exporters import profctl
 from paths import PROFCTL, SOURCE
 from synthetic import random_stacks, write_folded
@@ -94,6 +95,15 @@ def test_file_is_replaced_through_its_link_and_keeps_its_mode(tmp_path):
     assert link.is_symlink() and real.read_text() == STACKS
     assert stat.S_IMODE(real.stat().st_mode) == 0o640
     assert len(list(tmp_path.iterdir())) == 2
+
+
+def test_link_planted_by_another_user_is_not_followed(root, public_path, tmp_path):
+    victim, link = tmp_path / "victim", public_path / "out.folded"
+    victim.write_text("precious")
+    link.symlink_to(victim)
+    os.lchown(link, harness.NOBODY, harness.NOBODY)
+    harness.profctl("export", "-", "-o", link, input=STACKS, check=False)
+    assert victim.read_text() == "precious"
 
 
 def test_fifo_and_devices_are_written_in_place(tmp_path):
