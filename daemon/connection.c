@@ -13,6 +13,7 @@
 
 struct connection {
     int fd;
+    const struct config *config;
     const struct connection_handlers *handlers;
     void *context;
     guint watch;
@@ -20,10 +21,13 @@ struct connection {
     bool reading, held, broken;
 
     GString *input;
+    unsigned requests; /* since `second_us` */
+    int64_t second_us;
+    guint pause;   /* ends when the client may ask again */
     bool skipping; /* the rest of a line that was too long */
 
     GQueue output; /* of GBytes */
-    size_t sent_of_first, output_bytes, max_buffer;
+    size_t sent_of_first, output_bytes;
     uint64_t missed_windows;
 };
 
@@ -31,7 +35,7 @@ static gboolean on_ready(int fd, GIOCondition ready, void *context);
 
 static bool is_full(const struct connection *connection)
 {
-    return connection->output_bytes >= connection->max_buffer ||
+    return connection->output_bytes >= connection->config->max_client_buffer ||
            connection->output.length >= MAX_WAITING_LINES;
 }
 
@@ -44,7 +48,7 @@ static bool is_finished(const struct connection *connection)
 static void update_watch(struct connection *connection)
 {
     GIOCondition wanted = G_IO_HUP | G_IO_ERR;
-    if (connection->reading && !is_full(connection))
+    if (connection->reading && !connection->pause && !is_full(connection))
         wanted |= G_IO_IN;
     /* A finished connection is writable, which gets it closed from the main loop. */
     if (connection_is_behind(connection) || is_finished(connection))
@@ -56,7 +60,7 @@ static void update_watch(struct connection *connection)
     connection->watched = wanted;
 }
 
-struct connection *connection_new(int fd, size_t max_buffer,
+struct connection *connection_new(int fd, const struct config *config,
                                   const struct connection_handlers *handlers, void *context)
 {
     struct connection *connection = g_new(struct connection, 1);
@@ -65,7 +69,7 @@ struct connection *connection_new(int fd, size_t max_buffer,
                                       .context = context,
                                       .reading = true,
                                       .input = g_string_new(NULL),
-                                      .max_buffer = max_buffer};
+                                      .config = config};
     update_watch(connection);
     return connection;
 }
@@ -73,6 +77,7 @@ struct connection *connection_new(int fd, size_t max_buffer,
 void connection_free(struct connection *connection)
 {
     g_clear_handle_id(&connection->watch, g_source_remove);
+    g_clear_handle_id(&connection->pause, g_source_remove);
     g_queue_clear_full(&connection->output, (GDestroyNotify)g_bytes_unref);
     g_string_free(connection->input, true);
     close(connection->fd);
@@ -107,12 +112,23 @@ static int append_text(const char *text, size_t size, void *line)
     return 0;
 }
 
+void message_append_line(GString *lines, json_t *message)
+{
+    json_dump_callback(message, append_text, lines, JSON_COMPACT);
+    json_decref(message);
+    g_string_append_c(lines, '\n');
+}
+
 GBytes *message_to_line(json_t *message)
 {
     GString *line = g_string_new(NULL);
-    json_dump_callback(message, append_text, line, JSON_COMPACT);
-    json_decref(message);
-    return g_string_free_to_bytes(g_string_append_c(line, '\n'));
+    message_append_line(line, message);
+    return g_string_free_to_bytes(line);
+}
+
+json_t *message_missed(uint64_t windows)
+{
+    return json_pack("{ss sI}", "type", "missed", "windows", (json_int_t)windows);
 }
 
 /* Takes the reference to `line`. */
@@ -125,8 +141,7 @@ static void enqueue(struct connection *connection, GBytes *line)
 static void report_missed(struct connection *connection)
 {
     if (connection->missed_windows > 0)
-        enqueue(connection, message_to_line(json_pack("{ss sI}", "type", "missed", "windows",
-                                                      (json_int_t)connection->missed_windows)));
+        enqueue(connection, message_to_line(message_missed(connection->missed_windows)));
     connection->missed_windows = 0;
 }
 
@@ -152,17 +167,17 @@ static void flush(struct connection *connection)
     }
 }
 
-static void send_line(struct connection *connection, GBytes *line)
+void connection_send_lines(struct connection *connection, GBytes *lines)
 {
     report_missed(connection);
-    enqueue(connection, line);
+    enqueue(connection, lines);
     flush(connection);
     update_watch(connection);
 }
 
 void connection_send(struct connection *connection, json_t *message)
 {
-    send_line(connection, message_to_line(message));
+    connection_send_lines(connection, message_to_line(message));
 }
 
 void connection_send_error(struct connection *connection, const GError *error)
@@ -170,12 +185,36 @@ void connection_send_error(struct connection *connection, const GError *error)
     connection_send(connection, protocol_error_to_json(error));
 }
 
-void connection_send_window(struct connection *connection, GBytes *line)
+bool connection_send_window(struct connection *connection, GBytes *line)
 {
-    if (is_full(connection))
-        connection->missed_windows++;
+    bool has_room = !is_full(connection);
+    if (has_room)
+        connection_send_lines(connection, g_bytes_ref(line));
     else
-        send_line(connection, g_bytes_ref(line));
+        connection->missed_windows++;
+    return has_room;
+}
+
+static gboolean end_pause(void *context)
+{
+    struct connection *connection = context;
+    connection->pause = 0;
+    update_watch(connection);
+    return G_SOURCE_REMOVE;
+}
+
+/* A client that asks too often is not refused, but made to wait. */
+static void count_request(struct connection *connection)
+{
+    int64_t now_us = g_get_monotonic_time();
+    if (now_us - connection->second_us >= G_USEC_PER_SEC) {
+        connection->second_us = now_us;
+        connection->requests = 0;
+    }
+    int64_t left_ms = (connection->second_us + G_USEC_PER_SEC - now_us) / 1000 + 1;
+    if (++connection->requests >= connection->config->max_request_rate &&
+        connection->config->private_fd < 0)
+        connection->pause = g_timeout_add(left_ms, end_pause, connection);
 }
 
 static void handle_line(struct connection *connection)
@@ -228,6 +267,8 @@ static void receive(struct connection *connection)
     size_t length = newline ? (size_t)(newline - text) : (size_t)size;
     recv(connection->fd, text, length + (newline != NULL), MSG_DONTWAIT);
     connection->reading = size > 0;
+    if (newline || connection->skipping)
+        count_request(connection);
     take_text(connection, text, length, newline || size == 0);
 }
 
@@ -239,6 +280,8 @@ static gboolean on_ready(int fd G_GNUC_UNUSED, GIOCondition ready, void *context
     else if (ready & G_IO_IN && connection->reading)
         receive(connection);
     flush(connection);
+    if (ready & G_IO_OUT && !connection_is_behind(connection))
+        connection->handlers->drained(connection->context);
 
     if (is_finished(connection))
         connection->handlers->closed(connection->context);

@@ -7,17 +7,22 @@
 #include <glib.h>
 #include <jansson.h>
 #include <stdbool.h>
+#include <stdint.h>
+
+#include "daemon/service/config.h"
 
 struct connection;
 
 struct connection_handlers {
     void (*request)(json_t *request, void *context);
+    /* All output that had to wait has been sent. */
+    void (*drained)(void *context);
     /* The client has gone, or has nothing more to ask or to wait for. Free the connection. */
     void (*closed)(void *context);
 };
 
-/* Takes `fd`. `max_buffer` bounds the output that may wait, give or take one message. */
-struct connection *connection_new(int fd, size_t max_buffer,
+/* Takes `fd`. The output that may wait is bounded by `config`, give or take one message. */
+struct connection *connection_new(int fd, const struct config *config,
                                   const struct connection_handlers *handlers, void *context);
 void connection_free(struct connection *connection);
 
@@ -32,12 +37,18 @@ void connection_stop_reading(struct connection *connection);
 /* Whether output is waiting for the client. */
 bool connection_is_behind(const struct connection *connection);
 
-/* Takes the reference to `message`, and returns its line. */
+/* These two take the reference to `message`. Any thread may call them. */
 GBytes *message_to_line(json_t *message);
+void message_append_line(GString *lines, json_t *message);
+
+json_t *message_missed(uint64_t windows);
 
 /* Takes the reference to `message`. */
 void connection_send(struct connection *connection, json_t *message);
 void connection_send_error(struct connection *connection, const GError *error);
 
-/* Drops the window if the client is far behind, and later tells it how many it missed. */
-void connection_send_window(struct connection *connection, GBytes *line);
+/* Takes the reference to `lines`, and never drops them. */
+void connection_send_lines(struct connection *connection, GBytes *lines);
+
+/* Returns false if the client is far behind; it is told later how many windows it missed. */
+bool connection_send_window(struct connection *connection, GBytes *line);

@@ -1,5 +1,9 @@
 #include "daemon/feed.h"
 
+#include <inttypes.h>
+#include <sys/stat.h>
+
+#include "collectors/procfs.h"
 #include "proto/profile_merge.h"
 
 /* The process table forgets the dead only at a cut, however long the windows are. */
@@ -7,7 +11,8 @@
 
 struct feed {
     struct job *job;
-    GList *taps;
+    GList *taps;      /* the oldest last */
+    uint64_t setting; /* see identify_setting() */
     int64_t start_ms;
     uint64_t last_cut; /* 0 until the feed is finished */
 };
@@ -32,25 +37,24 @@ static int64_t now_ms(void)
     return g_get_monotonic_time() / G_TIME_SPAN_MILLISECOND;
 }
 
-static void tap_take_slice(struct tap *tap, struct profile *slice, uint64_t cut)
+/* The last tap to see a slice may take it, which saves a copy of most windows. */
+static void tap_take_slice(struct tap *tap, struct profile **slice, uint64_t cut, bool may_take)
 {
     if (cut <= tap->after_cut || (tap->last_cut && cut > tap->last_cut))
         return;
-    bool closes = tap->closing_cuts->len && g_array_index(tap->closing_cuts, uint64_t, 0) == cut;
-    if (!closes && !tap->open)
-        tap->open = profile_new();
-    if (tap->open) {
-        profile_merge(tap->open, slice, NULL, NULL);
+    if (may_take && !tap->open) {
+        tap->open = g_steal_pointer(slice);
+    } else {
+        tap->open = tap->open ? tap->open : profile_new();
+        profile_merge(tap->open, *slice, NULL, NULL);
         profile_limit_windows(tap->open, 1);
     }
-    if (!closes)
+    if (!tap->closing_cuts->len || g_array_index(tap->closing_cuts, uint64_t, 0) != cut)
         return;
 
     g_array_remove_index(tap->closing_cuts, 0);
-    g_autoptr(Profile) joined = g_steal_pointer(&tap->open);
-    struct profile *window = joined ? joined : slice;
-    profile_last_window(window)->seq = ++tap->windows;
-    tap->receive(window, cut == tap->last_cut, tap->context);
+    profile_last_window(tap->open)->seq = ++tap->windows;
+    tap->receive(g_steal_pointer(&tap->open), cut == tap->last_cut, tap->context);
 }
 
 static void take_slice(struct profile *profile, uint64_t cut, void *context)
@@ -59,16 +63,58 @@ static void take_slice(struct profile *profile, uint64_t cut, void *context)
     const struct feed *feed = context;
     for (GList *link = feed->taps, *next; link; link = next) {
         next = link->next;
-        tap_take_slice(link->data, slice, cut);
+        tap_take_slice(link->data, &slice, cut, !next);
     }
+}
+
+static uint64_t mix_in_inode(uint64_t hash, const char *path)
+{
+    struct stat file;
+    return (hash ^ (stat(path, &file) == 0 ? file.st_ino : 0)) * UINT64_C(0x100000001b3);
+}
+
+/*
+ * Events end silently when their CPU goes offline or their cgroup is removed, and both may be back
+ * before we look. Either then has a new directory, whose inode number is not the old one's.
+ */
+static uint64_t identify_setting(const struct sampler_options *sampling)
+{
+    uint64_t hash = sampling->cgroup ? mix_in_inode(0, sampling->cgroup) : 0;
+    g_autoptr(GArray) cpus = procfs_online_cpus();
+    for (guint i = 0; i < cpus->len; i++) {
+        uint32_t cpu = g_array_index(cpus, uint32_t, i);
+        g_autofree char *path =
+            g_strdup_printf("/sys/devices/system/cpu/cpu%" PRIu32 "/topology", cpu);
+        hash = mix_in_inode(hash + cpu + 1, path);
+    }
+    return hash;
 }
 
 struct feed *feed_new(struct pipeline *pipeline, const struct job_options *options, GError **error)
 {
     g_autofree struct feed *feed = g_new0(struct feed, 1);
+    feed->setting = identify_setting(&options->sampling);
     feed->job = job_new(pipeline, options, take_slice, feed, error);
     feed->start_ms = now_ms();
     return feed->job ? g_steal_pointer(&feed) : NULL;
+}
+
+bool feed_adapt(struct feed *feed, uint32_t frequency, GError **error)
+{
+    const struct sampler_options *sampling = &job_options(feed->job)->sampling;
+    uint64_t setting = identify_setting(sampling);
+    if (feed->last_cut || (setting == feed->setting && frequency == sampling->frequency))
+        return true;
+    if (!job_reopen(feed->job, frequency, error))
+        return false;
+    feed->setting = setting;
+    uint64_t cut = job_cut_count(feed->job);
+    for (GList *link = feed->taps; link; link = link->next) {
+        struct tap *tap = link->data;
+        if (!tap->last_cut)
+            g_array_append_val(tap->closing_cuts, cut);
+    }
+    return true;
 }
 
 void feed_free(struct feed *feed)
@@ -156,9 +202,19 @@ struct tap *tap_new(struct feed *feed, const struct tap_options *options, window
         .after_cut = from_start ? 0 : job_cut(feed->job, false),
         .closing_cuts = g_array_new(false, false, sizeof(uint64_t)),
     };
-    feed->taps = g_list_append(feed->taps, tap);
+    feed->taps = g_list_prepend(feed->taps, tap);
     schedule(tap);
     return tap;
+}
+
+void tap_set_interval(struct tap *tap, int64_t interval_ms)
+{
+    if (tap->last_cut || interval_ms == tap->options.interval_ms)
+        return;
+    tap->options.interval_ms = interval_ms;
+    tap->due_ms = now_ms() + interval_ms;
+    g_clear_handle_id(&tap->timer, g_source_remove);
+    schedule(tap);
 }
 
 void tap_free(struct tap *tap)

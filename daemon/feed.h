@@ -15,6 +15,12 @@ void feed_free(struct feed *feed);
 
 struct job *feed_job(const struct feed *feed);
 
+/*
+ * Opens new events if the rate differs, or if a CPU or the cgroup has come or gone since the last
+ * ones were opened. Each tap's window then closes early, so that a window has one period.
+ */
+bool feed_adapt(struct feed *feed, uint32_t frequency, GError **error);
+
 /* Ends sampling, and with it every tap. */
 void feed_finish(struct feed *feed);
 
@@ -25,13 +31,16 @@ struct tap_options {
     bool ends_feed;
 };
 
-/* Borrows a profile with one window. It may free its own tap, and the feed if it has no other. */
+/* Takes a profile with one window. It may free its own tap, and the feed if it has no other. */
 typedef void window_fn(struct profile *window, bool last, void *context);
 
 /* Its first window starts now. */
 struct tap *tap_new(struct feed *feed, const struct tap_options *options, window_fn *receive,
                     void *context);
 void tap_free(struct tap *tap);
+
+/* The open window ends this long from now, and so do those after it. */
+void tap_set_interval(struct tap *tap, int64_t interval_ms);
 
 /* Closes the open window now, as the last. Does nothing the second time. */
 void tap_finish(struct tap *tap);

@@ -1,9 +1,11 @@
 #include "daemon/listener.h"
 
+#include <glib-unix.h>
 #include <grp.h>
 #include <sys/socket.h>
 #include <sys/stat.h>
 #include <sys/un.h>
+#include <systemd/sd-daemon.h>
 
 #include "collectors/descriptor.h"
 #include "proto/client.h"
@@ -43,6 +45,9 @@ static int listen_on(const char *path, const struct group *group)
 
 int listener_open(const struct config *config, GError **error)
 {
+    if (sd_listen_fds(true) > 0)
+        return g_unix_set_fd_nonblocking(SD_LISTEN_FDS_START, true, error) ? SD_LISTEN_FDS_START
+                                                                           : -1;
     int fd = listen_on(config->socket, geteuid() == 0 ? getgrnam(config->group) : NULL);
     if (fd < 0)
         g_set_error(error, G_FILE_ERROR, g_file_error_from_errno(-fd), "cannot listen on %s: %s",

@@ -2,7 +2,6 @@
 
 #include "collectors/privileged.h"
 
-#define DSO_CACHE_BYTES (24U << 20)
 #define DEBUG_READER_BYTES (UINT64_C(2) << 30)
 
 static int open_kallsyms(void *context G_GNUC_UNUSED)
@@ -16,7 +15,7 @@ struct pipeline *pipeline_new(const struct config *config)
                                        .child_memory_bytes = DEBUG_READER_BYTES};
     struct pipeline *pipeline = g_new(struct pipeline, 1);
     *pipeline = (struct pipeline){
-        .cache = dso_cache_new(DSO_CACHE_BYTES),
+        .cache = dso_cache_new(PIPELINE_CACHE_BYTES),
         .dso_namer = dso_namer_new(&naming),
         .kernel_namer = kernel_namer_new(open_kallsyms, NULL),
         .bpf = config->bpf,

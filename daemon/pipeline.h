@@ -7,6 +7,9 @@
 #include "unwind/dso.h"
 #include "unwind/symbols/names.h"
 
+/* The DSO cache's limit, unless the budget asks for less. */
+#define PIPELINE_CACHE_BYTES (24U << 20)
+
 struct pipeline {
     struct dso_cache *cache;
     struct dso_namer *dso_namer;

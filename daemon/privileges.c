@@ -7,15 +7,21 @@
 #include <sys/prctl.h>
 #include <unistd.h>
 
+#include "daemon/service/syscall_filter.h"
+
 #define NOBODY 65534
 
-static bool become(const char *user)
+struct account account_find(const char *user)
 {
-    const struct passwd *account = getpwnam(user);
-    uid_t uid = account ? account->pw_uid : NOBODY;
-    gid_t gid = account ? account->pw_gid : NOBODY;
-    return setgroups(0, NULL) == 0 && setresgid(gid, gid, gid) == 0 &&
-           setresuid(uid, uid, uid) == 0;
+    const struct passwd *entry = getpwnam(user);
+    return entry && entry->pw_uid != 0 ? (struct account){entry->pw_uid, entry->pw_gid}
+                                       : (struct account){NOBODY, NOBODY};
+}
+
+static bool become(struct account account)
+{
+    return setgroups(0, NULL) == 0 && setresgid(account.gid, account.gid, account.gid) == 0 &&
+           setresuid(account.uid, account.uid, account.uid) == 0;
 }
 
 static bool drop_capabilities(void)
@@ -26,13 +32,17 @@ static bool drop_capabilities(void)
     return dropped;
 }
 
-bool privileges_drop(const char *user, GError **error)
+bool privileges_drop(const char *user, bool network, GError **error)
 {
     /* Not dumpable: no core file, and no tracing by the same user, can show the stacks. */
-    if ((geteuid() != 0 || become(user)) && drop_capabilities() &&
-        prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0) == 0 && prctl(PR_SET_DUMPABLE, 0) == 0)
-        return true;
-    g_set_error(error, G_FILE_ERROR, g_file_error_from_errno(errno), "cannot drop privileges: %s",
-                g_strerror(errno));
-    return false;
+    if ((geteuid() == 0 && !become(account_find(user))) || !drop_capabilities() ||
+        prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0) < 0 || prctl(PR_SET_DUMPABLE, 0) < 0) {
+        g_set_error(error, G_FILE_ERROR, g_file_error_from_errno(errno),
+                    "cannot drop privileges: %s", g_strerror(errno));
+        return false;
+    }
+    int result = syscall_filter_install(network);
+    if (result < 0)
+        g_warning("this kernel does not filter system calls: %s", g_strerror(-result));
+    return true;
 }

@@ -3,6 +3,7 @@
 #include <glib-unix.h>
 
 #include "collectors/descriptor.h"
+#include "proto/protocol.h"
 
 #define PROGRESS_MS 250
 
@@ -10,7 +11,9 @@ struct stream {
     struct session *session;
     struct stream_options options;
     struct feed *own_feed;
-    struct tap *tap;    /* NULL while it follows the daemon's own windows */
+    struct tap *tap;               /* NULL while it follows the daemon's own windows */
+    struct history_reader *reader; /* while it replays */
+    bool then_live, report_missed;
     const char *reason; /* for its end, unless that is its duration */
     int pidfd;
     guint exit_watch, progress_timer;
@@ -35,19 +38,39 @@ void stream_free(struct stream *stream)
     g_clear_handle_id(&stream->exit_watch, g_source_remove);
     g_clear_handle_id(&stream->progress_timer, g_source_remove);
     descriptor_clear(&stream->pidfd);
+    g_clear_pointer(&stream->reader, history_reader_free);
     tap_free(stream->tap);
     feed_free(stream->own_feed);
     filter_clear(&stream->options.filter);
     g_free(stream);
 }
 
-static void end(struct stream *stream)
+/* Takes the reference to `message`. */
+static void end_with(struct stream *stream, json_t *message)
 {
     struct session *session = stream->session;
-    connection_send(session->connection, json_pack("{ss ss}", "type", "done", "reason",
-                                                   stream->reason ? stream->reason : "duration"));
+    connection_send(session->connection, message);
     stream_free(stream);
     server_check_stopped(session->server);
+}
+
+static void end(struct stream *stream)
+{
+    end_with(stream, json_pack("{ss ss}", "type", "done", "reason",
+                               stream->reason ? stream->reason : "duration"));
+}
+
+static struct continuous *source_of(const struct stream *stream)
+{
+    return &stream->session->server->continuous[stream->options.filter.kind];
+}
+
+static void send_window(struct stream *stream, GBytes *line, bool last)
+{
+    if (!connection_send_window(stream->session->connection, line))
+        stream->session->server->missed_windows++;
+    if (last)
+        end(stream);
 }
 
 static GBytes *window_line(const struct stream *stream, const struct profile *window)
@@ -60,16 +83,66 @@ static void on_window(struct profile *window, bool last, void *context)
 {
     struct stream *stream = context;
     g_autoptr(GBytes) line = window_line(stream, window);
-    connection_send_window(stream->session->connection, line);
-    if (last)
-        end(stream);
+    profile_free(window);
+    send_window(stream, line, last);
 }
 
 void stream_subscribe(struct session *session, struct stream_options *options)
 {
     struct stream *stream = stream_new(session, options);
     if (options->rhythm.interval_ms)
-        stream->tap = tap_new(session->server->continuous, &options->rhythm, on_window, stream);
+        stream->tap = tap_new(source_of(stream)->feed, &options->rhythm, on_window, stream);
+}
+
+static void go_live(struct stream *stream, uint64_t last_seq)
+{
+    if (stream->report_missed && last_seq < source_of(stream)->seq)
+        connection_send(stream->session->connection,
+                        message_missed(source_of(stream)->seq - last_seq));
+    g_clear_pointer(&stream->reader, history_reader_free);
+}
+
+static void on_step(const struct history_step *step, void *context)
+{
+    struct stream *stream = context;
+    struct connection *connection = stream->session->connection;
+    if (step->lines->len)
+        connection_send_lines(connection, g_bytes_new(step->lines->str, step->lines->len));
+    /* A history that cannot be read must not keep a subscriber from the live stream. */
+    if (stream->then_live && (step->caught_up || step->error))
+        go_live(stream, history_query_last_seq(step->query));
+    else if (step->error)
+        end_with(stream, protocol_error_to_json(step->error));
+    else if (step->caught_up)
+        end_with(stream, history_query_conclude(step->query));
+    else if (!connection_is_behind(connection))
+        history_reader_continue(stream->reader);
+}
+
+void stream_replay(struct session *session, const struct history_selection *selection,
+                   bool then_live)
+{
+    struct stream_options options = {.form = selection->form, .filter = selection->filter};
+    struct stream *stream = stream_new(session, &options);
+    stream->then_live = then_live;
+    stream->report_missed = selection->report_missed;
+    if (!session->server->history) {
+        go_live(stream, selection->after);
+        return;
+    }
+    stream->reader = history_reader_new(session->server->history, selection, on_step, stream);
+    history_reader_continue(stream->reader);
+}
+
+bool stream_is_replaying(const struct stream *stream)
+{
+    return stream && stream->reader;
+}
+
+void stream_drained(struct stream *stream)
+{
+    if (stream_is_replaying(stream))
+        history_reader_continue(stream->reader);
 }
 
 static void finish(struct stream *stream, const char *reason)
@@ -124,6 +197,17 @@ struct job *stream_job(const struct stream *stream)
     return stream && stream->own_feed ? feed_job(stream->own_feed) : NULL;
 }
 
+void stream_adapt(struct stream *stream)
+{
+    if (!stream_job(stream))
+        return;
+    const struct sampler_options *sampling = &job_options(stream_job(stream))->sampling;
+    if (sampling->cgroup && !g_file_test(sampling->cgroup, G_FILE_TEST_EXISTS))
+        finish(stream, "exited");
+    else
+        feed_adapt(stream->own_feed, sampling->frequency, NULL);
+}
+
 void stream_stop(struct stream *stream)
 {
     finish(stream, "stopped");
@@ -134,6 +218,8 @@ void stream_stop(struct stream *stream)
 void stream_shut_down(struct stream *stream)
 {
     finish(stream, "shutdown");
+    if (stream->reader)
+        end(stream);
 }
 
 void streams_broadcast(GList *sessions, const struct profile *window, bool last)
@@ -142,16 +228,15 @@ void streams_broadcast(GList *sessions, const struct profile *window, bool last)
     GBytes *shared[WINDOW_DETAIL + 1] = {0};
     for (GList *link = sessions; link; link = link->next) {
         struct stream *stream = ((struct session *)link->data)->stream;
-        if (!stream || stream->tap)
+        if (!stream || stream->tap || stream->reader ||
+            stream->options.filter.kind != profile_get_info(window)->kind)
             continue;
         g_autoptr(GBytes) own = NULL;
         GBytes **line =
             filter_selects_tasks(&stream->options.filter) ? &own : &shared[stream->options.form];
         if (!*line)
             *line = window_line(stream, window);
-        connection_send_window(stream->session->connection, *line);
-        if (last)
-            end(stream);
+        send_window(stream, *line, last);
     }
     for (size_t form = 0; form < G_N_ELEMENTS(shared); form++)
         g_bytes_unref(shared[form]);

@@ -22,10 +22,10 @@ static const struct setting settings[] = {
      .argument = "PATH", .help = "Listen here"},
     {"user", SETTING_TEXT, FIELD(user), "profd", .needs_restart = true},
     {"group", SETTING_TEXT, FIELD(group), "profd", .needs_restart = true},
-    {"continuous", SETTING_BOOL, FIELD(continuous), .fallback = "yes"},
-    {"off-cpu", SETTING_BOOL, FIELD(off_cpu), .fallback = "no"},
+    {"continuous", SETTING_BOOL, FIELD(continuous), "yes", .needs_restart = true},
+    {"off-cpu", SETTING_BOOL, FIELD(off_cpu), "no", .needs_restart = true},
     {"bpf", SETTING_BOOL, FIELD(bpf), "yes", .needs_restart = true},
-    {"cgroup", SETTING_PATH, FIELD(cgroup), "",
+    {"cgroup", SETTING_PATH, FIELD(cgroup), "", .needs_restart = true,
      .argument = "PATH", .help = "Sample this cgroup's directory, not the whole machine"},
     {"frequency", SETTING_COUNT, FIELD(frequency), "99", 1, 100000, .letter = 'F',
      .argument = "HZ", .help = "Samples a second on each CPU (99)"},
@@ -37,13 +37,13 @@ static const struct setting settings[] = {
      .argument = "DIR", .help = "Also look for debug files in DIR"},
     {"debuginfod-urls", SETTING_TEXT, FIELD(debuginfod_urls), "", .needs_restart = true},
     {"kubelet-log-dir", SETTING_PATH, FIELD(kubelet_log_dir), .fallback = "/var/log"},
-    {"history", SETTING_BOOL, FIELD(history), .fallback = "yes"},
+    {"history", SETTING_BOOL, FIELD(history), "yes", .needs_restart = true},
     {"state-dir", SETTING_PATH, FIELD(state_dir), DEFAULT_STATE_DIR, .needs_restart = true,
      .argument = "DIR", .help = "Keep history in DIR"},
     {"history-max-age", SETTING_DURATION, FIELD(history_max_age_ms), "7d", .min = 1000,
      .max = 3650 * DAY_MS},
     {"history-max-size", SETTING_SIZE, FIELD(history_max_bytes), "512M", .min = MB, .max = MB * MB},
-    {"cpu-limit", SETTING_PERCENT, FIELD(cpu_limit), "1%", .min = 0.001, .max = 100},
+    {"cpu-limit", SETTING_PERCENT, FIELD(cpu_limit), "2%", .min = 0.001, .max = 100},
     {"memory-limit", SETTING_SIZE, FIELD(memory_limit), "", .min = 16 * MB, .max = MB * MB},
     {"attach", SETTING_CHOICE, FIELD(attach), "any", .choices = "no own any"},
     {"max-clients", SETTING_COUNT, FIELD(max_clients), "64", .min = 1, .max = 1000},
@@ -229,6 +229,7 @@ struct config *config_load(char **argv, GError **error)
 {
     struct command_line line = {.private_fd = -1};
     g_autoptr(Config) config = g_new0(struct config, 1);
+    config->argv = argv;
     bool ok = command_line_parse(&line, argv, error) && fill(config, &line, error);
     command_line_clear(&line);
     return ok ? g_steal_pointer(&config) : NULL;
@@ -244,10 +245,16 @@ void config_free(struct config *config)
     g_free(config);
 }
 
-bool config_can_reload(const struct config *current, const struct config *next, GError **error)
+bool config_reload(struct config *config, GString *unchanged, GError **error)
 {
-    for (size_t i = 0; i < G_N_ELEMENTS(settings); i++)
-        if (settings[i].needs_restart && !setting_equal(&settings[i], current, next))
-            return setting_fail(error, "a change of %s needs a restart", settings[i].name);
+    g_autoptr(Config) next = config_load(config->argv, error);
+    if (!next)
+        return false;
+    for (size_t i = 0; i < G_N_ELEMENTS(settings); i++) {
+        if (!settings[i].needs_restart)
+            setting_copy(&settings[i], next, config);
+        else if (!setting_equal(&settings[i], next, config))
+            g_string_append_printf(unchanged, "%s%s", unchanged->len ? ", " : "", settings[i].name);
+    }
     return true;
 }

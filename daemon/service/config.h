@@ -1,6 +1,6 @@
 /*
  * profd's settings: defaults, overridden by the configuration file, overridden by the command
- * line. A configuration never changes once it is loaded; a reload makes another.
+ * line. Only the main thread may read those that a reload can change.
  */
 #pragma once
 
@@ -19,6 +19,7 @@ enum attach_policy {
 
 /* A string is NULL where there is none. */
 struct config {
+    char **argv;
     char *file;     /* the one that was read */
     int private_fd; /* serve this connected socket alone, and exit with it; else -1 */
     bool check;     /* only say whether the settings are valid */
@@ -45,12 +46,15 @@ struct config {
     uint64_t max_client_buffer;
 };
 
-/* `argv` is main's, and is left as it is. --help and --version print and exit. */
+/* `argv` is main's, and is kept for reloads. --help and --version print and exit. */
 struct config *config_load(char **argv, GError **error);
 void config_free(struct config *config);
 
 typedef struct config Config;
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(Config, config_free)
 
-/* Fails, naming the setting, if `next` differs in one that only a restart can change. */
-bool config_can_reload(const struct config *current, const struct config *next, GError **error);
+/*
+ * Reads the file again, and changes nothing if that fails. Settings that only a restart can change
+ * stay, strings and all; those that differ are named in `unchanged`.
+ */
+bool config_reload(struct config *config, GString *unchanged, GError **error);

@@ -29,7 +29,7 @@ static void *run_errands(void *data)
 {
     struct errand_runner *runner = data;
     pthread_mutex_lock(&runner->lock);
-    while (!runner->stopping) {
+    while (!runner->stopping || runner->waiting.length) {
         struct errand *errand = g_queue_peek_head(&runner->waiting);
         if (!errand) {
             pthread_cond_wait(&runner->changed, &runner->lock);
@@ -69,13 +69,15 @@ struct errand_runner *errand_runner_new(const char *name)
     runner->ran_fd = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK);
     runner->source = g_unix_fd_add(runner->ran_fd, G_IO_IN, finish_errands, runner);
     pthread_mutex_init(&runner->lock, NULL);
-    pthread_cond_init(&runner->changed, NULL);
+    pthread_condattr_t attributes;
+    pthread_condattr_init(&attributes);
+    pthread_condattr_setclock(&attributes, CLOCK_MONOTONIC);
+    pthread_cond_init(&runner->changed, &attributes);
     return runner;
 }
 
 void errand_runner_free(struct errand_runner *runner)
 {
-    errand_runner_wait(runner);
     pthread_mutex_lock(&runner->lock);
     runner->stopping = true;
     pthread_cond_broadcast(&runner->changed);
@@ -100,10 +102,13 @@ void errand_start(struct errand_runner *runner, errand_fn *run, errand_fn *finis
         runner->thread = g_thread_new(runner->name, run_errands, runner);
 }
 
-void errand_runner_wait(struct errand_runner *runner)
+void errand_runner_wait(struct errand_runner *runner, int timeout_ms)
 {
+    int64_t until_us = g_get_monotonic_time() + timeout_ms * G_TIME_SPAN_MILLISECOND;
+    struct timespec until = {until_us / G_USEC_PER_SEC, until_us % G_USEC_PER_SEC * 1000};
     pthread_mutex_lock(&runner->lock);
-    while (runner->waiting.length)
-        pthread_cond_wait(&runner->changed, &runner->lock);
+    while (runner->waiting.length &&
+           pthread_cond_timedwait(&runner->changed, &runner->lock, &until) == 0)
+        continue;
     pthread_mutex_unlock(&runner->lock);
 }

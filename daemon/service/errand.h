@@ -15,5 +15,5 @@ void errand_runner_free(struct errand_runner *runner);
 
 void errand_start(struct errand_runner *runner, errand_fn *run, errand_fn *finish, void *data);
 
-/* Until the next errand, the caller may then use what belongs to the thread. */
-void errand_runner_wait(struct errand_runner *runner);
+/* Returns when all errands have run, or after `timeout_ms`. */
+void errand_runner_wait(struct errand_runner *runner, int timeout_ms);

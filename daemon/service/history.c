@@ -11,6 +11,7 @@
 
 /* With a disk that hangs, later windows are dropped rather than held. */
 #define MAX_WAITING_WINDOWS 32
+#define STORE_WAIT_MS 100
 
 struct history {
     int directory_fd;
@@ -134,7 +135,6 @@ static void run_append(void *data)
         g_clear_error(&append->error);
         try_append(append);
     }
-    profile_free(append->window);
 }
 
 static void set_problem(struct history *history, const char *problem)
@@ -155,6 +155,7 @@ static void finish_append(void *data)
     g_autofree struct append *append = data;
     struct history *history = append->history;
     history->waiting--;
+    profile_free(append->window);
     set_problem(history, append->error ? append->error->message : NULL);
     if (!append->error) {
         history->stored++;
@@ -163,54 +164,47 @@ static void finish_append(void *data)
     g_clear_error(&append->error);
 }
 
-void history_append(struct history *history, struct profile *window,
+bool history_append(struct history *history, struct profile *window,
                     const struct history_limits *limits)
 {
     if (history->waiting == MAX_WAITING_WINDOWS) {
         set_problem(history, "the disk does not keep up");
-        profile_free(window);
-        return;
+        return false;
     }
-    history->waiting++;
     history->appended++;
     struct append append = {.history = history, .window = window, .limits = *limits};
     errand_start(history->runner, run_append, finish_append, g_memdup2(&append, sizeof append));
+    if (history->waiting++ == 0)
+        errand_runner_wait(history->runner, STORE_WAIT_MS);
+    return true;
 }
 
-struct profile_window history_newest(struct history *history, enum profile_kind kind)
+uint64_t history_last_seq(struct history *history, enum profile_kind kind)
 {
-    struct profile_window newest = {0};
-    errand_runner_wait(history->runner);
     if (!open_file(history, NULL))
-        return newest;
-    g_autoptr(sqlite3_stmt) row = history_db_prepare(
+        return 0;
+    return history_db_run(
         history->db,
-        "SELECT seq, end_ms FROM windows WHERE kind = %u AND (seq | end_ms) >> 53 = 0"
-        " ORDER BY id DESC LIMIT 1",
-        kind);
-    if (history_db_step(history->db, row)) {
-        newest.seq = sqlite3_column_int64(row, 0);
-        newest.end_ms = sqlite3_column_int64(row, 1);
-    }
-    return newest;
+        "SELECT seq FROM windows WHERE kind = %u AND seq >> 53 = 0 ORDER BY id DESC LIMIT 1", kind);
 }
 
-static json_int_t file_size(const struct history *history, const char *name)
+static uint64_t file_size(const struct history *history, const char *name)
 {
     struct stat st;
     return fstatat(history->directory_fd, name, &st, 0) == 0 ? st.st_size : 0;
 }
 
-json_t *history_status(struct history *history)
+struct history_state history_read_state(const struct history *history)
 {
-    g_autofree char *directory = g_utf8_make_valid(history->directory, -1);
-    g_autofree char *problem = history->problem ? g_utf8_make_valid(history->problem, -1) : NULL;
-    return json_pack("{ss sI sI sI sI sb ss*}", "directory", directory, "bytes",
-                     file_size(history, HISTORY_FILE) + file_size(history, HISTORY_FILE "-wal"),
-                     "oldest_ms", (json_int_t)history->oldest_ms, "stored_windows",
-                     (json_int_t)history->stored, "failed_windows", (json_int_t)history->failed,
-                     "damaged_file", file_size(history, HISTORY_DAMAGED_FILE) > 0, "problem",
-                     problem);
+    return (struct history_state){
+        .directory = history->directory,
+        .problem = history->problem,
+        .bytes = file_size(history, HISTORY_FILE) + file_size(history, HISTORY_FILE "-wal"),
+        .stored = history->stored,
+        .failed = history->failed,
+        .oldest_ms = history->oldest_ms,
+        .has_damaged_file = file_size(history, HISTORY_DAMAGED_FILE) > 0,
+    };
 }
 
 struct history_reader *history_reader_new(struct history *history,

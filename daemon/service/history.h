@@ -1,6 +1,7 @@
 /*
- * Stored windows. One thread does all the writing and reading, in the order asked, so the main loop
- * never waits for the disk. Every call and callback belongs to the main loop's thread.
+ * Stored windows. One thread does all the writing and reading, in the order asked, so that neither
+ * a query nor a slow disk holds up the main loop. Every call and callback belongs to the main
+ * loop's thread.
  *
  * A history that cannot be written says so in the log and in its state, and tries again with each
  * window.
@@ -20,14 +21,27 @@ struct history *history_new_copy(int directory_fd, const char *directory, GError
 /* Stores what is waiting first. Free the readers before. */
 void history_free(struct history *history);
 
-/* The newest window of a kind, zeroed if there is none. It waits for the disk. */
-struct profile_window history_newest(struct history *history, enum profile_kind kind);
+/* Of the newest window of a kind, or 0. Call it before any append or read; it waits for the disk.
+ */
+uint64_t history_last_seq(struct history *history, enum profile_kind kind);
 
-/* Takes a profile of one window. */
-void history_append(struct history *history, struct profile *window,
+/*
+ * Waits a moment for a profile of one window to be stored, so that what clients see next would
+ * survive a crash. Unless it returns false it takes the profile, which may still be read until the
+ * caller returns to the main loop.
+ */
+bool history_append(struct history *history, struct profile *window,
                     const struct history_limits *limits);
 
-json_t *history_status(struct history *history);
+/* Its strings last until the caller returns to the main loop. */
+struct history_state {
+    const char *directory, *problem;
+    uint64_t bytes, stored, failed;
+    int64_t oldest_ms;
+    bool has_damaged_file;
+};
+
+struct history_state history_read_state(const struct history *history);
 
 struct history_reader;
 
@@ -41,7 +55,6 @@ struct history_step {
 /* May free the reader. */
 typedef void history_step_fn(const struct history_step *step, void *data);
 
-/* Takes the strings of the selection's filter. */
 struct history_reader *history_reader_new(struct history *history,
                                           const struct history_selection *selection,
                                           history_step_fn *on_step, void *data);

@@ -3,6 +3,7 @@
 #include <inttypes.h>
 #include <stdlib.h>
 
+#include "daemon/connection.h"
 #include "daemon/service/history_codec.h"
 #include "proto/profile_merge.h"
 #include "proto/protocol.h"
@@ -50,6 +51,9 @@ struct history_query *history_query_new(const struct history_selection *selectio
 {
     struct history_query *query = g_new0(struct history_query, 1);
     query->selection = *selection;
+    json_auto_t *filter = filter_to_json(&selection->filter);
+    filter_from_json(filter, &query->selection.filter, NULL);
+    query->selection.filter.kind = selection->filter.kind;
     query->last_seq = selection->after;
     query->covered = g_array_new(false, false, sizeof(struct span));
     query->entries = g_array_new(false, false, sizeof(struct profile_entry));
@@ -213,17 +217,11 @@ static bool result_is_full(const struct history_query *query)
                MESSAGE_ROWS;
 }
 
-static int append_text(const char *text, size_t size, void *out)
-{
-    g_string_append_len(out, text, (gssize)size);
-    return 0;
-}
-
 static void send_result(struct history_query *query, GString *out)
 {
     if (!query->result)
         return;
-    json_auto_t *message = NULL;
+    json_t *message;
     if (query->selection.max_windows) {
         message = profile_to_json(query->result);
         json_object_set_new(message, "type", json_string("profile"));
@@ -233,8 +231,7 @@ static void send_result(struct history_query *query, GString *out)
     forget_translation(query);
     g_clear_pointer(&query->result, profile_free);
     query->finished_entries = 0;
-    json_dump_callback(message, append_text, out, JSON_COMPACT);
-    g_string_append_c(out, '\n');
+    message_append_line(out, message);
 }
 
 static bool is_possible(const struct profile_window *window)
@@ -267,6 +264,8 @@ static void read_window(struct history_query *query, struct history_db *db, sqli
         query->damaged++;
         return;
     }
+    if (query->selection.report_missed && window.seq > query->last_seq + 1)
+        message_append_line(out, message_missed(window.seq - query->last_seq - 1));
     query->last_seq = window.seq;
     add_window(query, &window);
     if (result_is_full(query))

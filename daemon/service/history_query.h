@@ -11,6 +11,7 @@
 struct history_selection {
     int64_t since_ms, until_ms; /* windows that overlap this range */
     uint64_t after;             /* and have a greater sequence number */
+    bool report_missed;         /* send `missed` for sequence numbers that are absent */
     struct filter filter;
     enum window_form form;
     /* If set, `profile` messages with about so many joined windows in all, not `window` ones. */
@@ -19,7 +20,6 @@ struct history_selection {
 
 struct history_query;
 
-/* Takes the strings of the selection's filter. */
 struct history_query *history_query_new(const struct history_selection *selection);
 void history_query_free(struct history_query *query);
 

@@ -162,6 +162,21 @@ static bool is_string(const struct setting *setting)
     return setting->type == SETTING_TEXT || setting->type == SETTING_PATH;
 }
 
+void setting_copy(const struct setting *setting, const void *from, void *to)
+{
+    static const size_t sizes[] = {
+        [SETTING_BOOL] = sizeof(bool),      [SETTING_CHOICE] = sizeof(int),
+        [SETTING_COUNT] = sizeof(unsigned), [SETTING_DURATION] = sizeof(int64_t),
+        [SETTING_SIZE] = sizeof(uint64_t),  [SETTING_PERCENT] = sizeof(double)};
+    const void *source = (const char *)from + setting->offset;
+    void *field = (char *)to + setting->offset;
+    setting_clear(setting, to);
+    if (is_string(setting))
+        *(char **)field = g_strdup(*(char *const *)source);
+    else
+        memcpy(field, source, sizes[setting->type]);
+}
+
 void setting_clear(const struct setting *setting, void *object)
 {
     if (is_string(setting))

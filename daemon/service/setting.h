@@ -32,6 +32,7 @@ struct setting {
 /* Removes surrounding quotes and a trailing comment. */
 char *setting_unquote(const char *text, GError **error);
 bool setting_parse(const struct setting *setting, const char *text, void *object, GError **error);
+void setting_copy(const struct setting *setting, const void *from, void *to);
 void setting_clear(const struct setting *setting, void *object);
 /* For strings and booleans. */
 bool setting_equal(const struct setting *setting, const void *a, const void *b);

@@ -4,9 +4,14 @@
 
 #include "daemon/service/config.h"
 
-static struct config *load(const char *text, const char *options, GError **error)
+static void write_file(const char *text)
 {
     assert_true(g_file_set_contents("test.conf", text, -1, NULL));
+}
+
+static struct config *load(const char *text, const char *options, GError **error)
+{
+    write_file(text);
     g_autofree char *line = g_strconcat("profd --config test.conf ", options, NULL);
     g_auto(GStrv) argv = g_strsplit(g_strchomp(line), " ", 0);
     return config_load(argv, error);
@@ -89,15 +94,24 @@ static void names_the_line_and_the_mistake(G_GNUC_UNUSED void **state)
     }
 }
 
-static void some_changes_need_a_restart(G_GNUC_UNUSED void **state)
+static void a_reload_takes_what_it_can_or_nothing(G_GNUC_UNUSED void **state)
 {
-    g_autoptr(Config) current = load("", "", NULL);
-    g_autoptr(Config) faster = load("frequency = 200", "", NULL);
-    g_autoptr(Config) moved = load("state-dir = /srv", "", NULL);
-    g_autoptr(GError) error = NULL;
-    assert_true(config_can_reload(current, faster, NULL));
-    assert_false(config_can_reload(current, moved, &error));
-    assert_string_equal(error->message, "a change of state-dir needs a restart");
+    char *argv[] = {(char[]){"profd"}, (char[]){"--config=test.conf"}, NULL};
+    g_autoptr(GString) unchanged = g_string_new(NULL);
+    write_file("interval = 5s");
+    g_autoptr(Config) config = config_load(argv, NULL);
+
+    write_file("frequency = 200\nnonsense");
+    assert_false(config_reload(config, unchanged, NULL));
+    assert_int_equal(config->frequency, 99);
+
+    write_file("frequency = 200\nstate-dir = /srv\nkubelet-log-dir = /logs\nbpf = no");
+    assert_true(config_reload(config, unchanged, NULL));
+    assert_int_equal(config->frequency, 200);
+    assert_int_equal(config->interval_ms, 10000);
+    assert_string_equal(config->kubelet_log_dir, "/logs");
+    assert_string_equal(config->state_dir, DEFAULT_STATE_DIR);
+    assert_string_equal(unchanged->str, "bpf, state-dir");
 }
 
 int main(void)
@@ -108,7 +122,7 @@ int main(void)
         cmocka_unit_test(the_command_line_wins),
         cmocka_unit_test(a_private_daemon_reads_no_file),
         cmocka_unit_test(names_the_line_and_the_mistake),
-        cmocka_unit_test(some_changes_need_a_restart),
+        cmocka_unit_test(a_reload_takes_what_it_can_or_nothing),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -107,17 +107,17 @@ static json_int_t member(const json_t *object, const char *key)
     return json_integer_value(json_object_get(object, key));
 }
 
-static json_int_t status_member(struct fixture *f, const char *key)
+static uint64_t windows_handled(const struct fixture *f)
 {
-    json_auto_t *status = history_status(f->history);
-    return member(status, key);
+    struct history_state state = history_read_state(f->history);
+    return state.stored + state.failed;
 }
 
 static void store(struct fixture *f, struct profile *window, const struct history_limits *limits)
 {
-    json_int_t before = status_member(f, "stored_windows") + status_member(f, "failed_windows");
-    history_append(f->history, window, limits);
-    while (status_member(f, "stored_windows") + status_member(f, "failed_windows") == before)
+    uint64_t before = windows_handled(f);
+    assert_true(history_append(f->history, window, limits));
+    while (windows_handled(f) == before)
         g_main_context_iteration(NULL, true);
 }
 
@@ -142,8 +142,9 @@ static void gives_back_what_was_streamed(void **state)
         if (seq == 12)
             reopen(f);
     }
-    assert_int_equal(history_newest(f->history, PROFILE_CPU).seq, 20);
-    assert_int_equal(history_newest(f->history, PROFILE_OFF_CPU).seq, 0);
+    reopen(f);
+    assert_int_equal(history_last_seq(f->history, PROFILE_CPU), 20);
+    assert_int_equal(history_last_seq(f->history, PROFILE_OFF_CPU), 0);
 
     ask(f, (struct history_selection){.after = 2});
     assert_int_equal(f->messages->len, 19);
@@ -164,7 +165,7 @@ static void joins_by_period_and_reports_gaps(void **state)
     }
     json_t *done = ask(f, (struct history_selection){.since_ms = EPOCH_MS + 2 * WINDOW_MS + 1,
                                                      .until_ms = EPOCH_MS + 9 * WINDOW_MS,
-                                                     .filter.unit = g_strdup("a"),
+                                                     .filter.unit = (char[]){"a"},
                                                      .max_windows = 1});
     g_autofree char *covered = json_dumps(json_object_get(done, "covered"), JSON_COMPACT);
     assert_string_equal(covered, "[{\"start_ms\":1700000020000,\"end_ms\":1700000050000},"
@@ -173,7 +174,7 @@ static void joins_by_period_and_reports_gaps(void **state)
     assert_int_equal(profile_sizes(joined).windows, 2);
     assert_int_equal(profile_summarize(joined).total, 50 * (1 + 4 + 1 + 1 + 1));
 
-    json_t *refusal = ask(f, (struct history_selection){.filter.unit = g_strdup("nginx")});
+    json_t *refusal = ask(f, (struct history_selection){.filter.unit = (char[]){"nginx"}});
     assert_non_null(
         strstr(json_string_value(json_object_get(refusal, "message")), "a.service, b.service"));
     assert_int_equal(
@@ -189,7 +190,7 @@ static void keeps_within_age_and_size(void **state)
     uint64_t seq = 1;
     for (; seq <= 60; seq++) {
         store(f, make_window(seq, 1000, 10000000), &limits);
-        assert_in_range(status_member(f, "bytes"), 1, limits.max_bytes);
+        assert_in_range(history_read_state(f->history).bytes, 1, limits.max_bytes);
     }
     assert_int_equal(member(ask(f, (struct history_selection){0}), "damaged_windows"), 0);
     assert_in_range(f->messages->len, 10, 50);
@@ -228,9 +229,8 @@ static void a_newer_format_is_left_alone(void **state)
     struct fixture *f = *state;
     run_sql(f, "PRAGMA user_version = 2");
     store(f, make_window(1, 1, 1), &roomy);
-    json_auto_t *status = history_status(f->history);
-    assert_non_null(strstr(json_string_value(json_object_get(status, "problem")), "version 2"));
-    assert_true(json_is_false(json_object_get(status, "damaged_file")));
+    assert_non_null(strstr(history_read_state(f->history).problem, "version 2"));
+    assert_false(history_read_state(f->history).has_damaged_file);
 }
 
 static void counts_keep_their_fractions(G_GNUC_UNUSED void **state)
