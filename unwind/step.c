@@ -154,10 +154,6 @@ static enum verdict check(struct walk *walk, struct attempt *attempt)
         return STEP_TAKEN;
 
     enum landing landing = walk_landing(walk, attempt->caller.site);
-    if (rule->flags & RULE_OR_ROOT && landing != LANDING_GOOD) {
-        attempt->found = false;
-        return VERDICT_WHOLE;
-    }
     attempt->ends_stack = landing == LANDING_ROOT;
     if (landing == LANDING_UNMAPPED && from_tables)
         return VERDICT_UNMAPPED;
@@ -169,8 +165,9 @@ static void try_rule(struct walk *walk, const struct rule *rule, struct attempt 
     attempt->rule = rule;
     attempt->read_at = 0;
     attempt->found = attempt->ends_stack = false;
-    if (rule->kind == RULE_NONE || rule->kind == RULE_ROOT) {
-        attempt->verdict = rule->kind == RULE_ROOT ? VERDICT_WHOLE : VERDICT_NO_RULE;
+    bool is_root = rule->kind == RULE_ROOT || (rule->flags & RULE_OR_ROOT && walk->state.known & 1 && !walk->state.value[0]);
+    if (is_root || rule->kind == RULE_NONE) {
+        attempt->verdict = is_root ? VERDICT_WHOLE : VERDICT_NO_RULE;
         return;
     }
     attempt->verdict = walk_apply(walk, rule, &attempt->caller, &attempt->read_at);
