@@ -6,6 +6,7 @@
 #include <unistd.h>
 
 #include "collectors/privileged.h"
+#include "daemon/jit_watch.h"
 
 #define VDSO_NAME "[vdso]"
 
@@ -13,6 +14,7 @@ struct catalog {
     struct dso_cache *cache;
     GHashTable *files; /* a file's identity and path, as text, to struct code */
     struct code *vdso;
+    struct jit_watch *jit_watch;
 };
 
 static void note_own_vdso(const struct memory_map *map, void *size)
@@ -37,12 +39,14 @@ struct catalog *catalog_new(struct dso_cache *cache)
         .cache = cache,
         .files = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, (GDestroyNotify)code_unref),
         .vdso = code_new_file(VDSO_NAME, own_vdso(cache)),
+        .jit_watch = jit_watch_new(),
     };
     return catalog;
 }
 
 void catalog_free(struct catalog *catalog)
 {
+    jit_watch_free(catalog->jit_watch);
     g_hash_table_unref(catalog->files);
     code_unref(catalog->vdso);
     g_free(catalog);
@@ -69,7 +73,7 @@ struct code *catalog_find(struct catalog *catalog, struct image *image,
                           const struct memory_map *map)
 {
     uint32_t pid = image->identity->pid;
-    if (memory_map_is_anonymous(map))
+    if (memory_map_is_anonymous(map) || target_is_jit_dump(map->path))
         return NULL;
     if (g_str_equal(map->path, VDSO_NAME))
         return find_vdso(catalog, pid, map);
@@ -92,6 +96,18 @@ struct code *catalog_find(struct catalog *catalog, struct image *image,
     if (code->dso)
         g_hash_table_insert(catalog->files, g_steal_pointer(&key), code_ref(code));
     return code;
+}
+
+void catalog_follow_jit(struct catalog *catalog, struct image *image, const struct memory_map *map)
+{
+    if (!image->jit)
+        return;
+    struct jit_source *source = image->jit->jit;
+    if (jit_source_bind(source, image->view))
+        jit_watch_add(catalog->jit_watch, source);
+    if (map && target_is_jit_dump(map->path))
+        jit_source_add_dump(source, privileged_open_mapping(image->identity->pid, map,
+                                                            view_number(image_view(image))));
 }
 
 static gboolean is_unused(void *key G_GNUC_UNUSED, void *value, void *context G_GNUC_UNUSED)

@@ -17,6 +17,9 @@ void catalog_free(struct catalog *catalog);
 struct code *catalog_find(struct catalog *catalog, struct image *image,
                           const struct memory_map *map);
 
+/* Starts to follow the image's JIT files, if it has JIT code. `map`, just added, may be NULL. */
+void catalog_follow_jit(struct catalog *catalog, struct image *image, const struct memory_map *map);
+
 /* Forgets the files that nothing maps. */
 void catalog_sweep(struct catalog *catalog);
 

@@ -10,14 +10,14 @@ struct code *code_new_file(const char *path, struct dso *dso)
     static const char deleted[] = " (deleted)";
     size_t length = strlen(path) - (g_str_has_suffix(path, deleted) ? strlen(deleted) : 0);
     struct code *code = g_new(struct code, 1);
-    *code = (struct code){1, MAPPING_FILE, g_strndup(path, length), dso};
+    *code = (struct code){1, MAPPING_FILE, g_strndup(path, length), dso, NULL};
     return code;
 }
 
-struct code *code_new_jit(void)
+struct code *code_new_jit(struct jit_source *source)
 {
     struct code *code = g_new(struct code, 1);
-    *code = (struct code){.references = 1, .kind = MAPPING_JIT};
+    *code = (struct code){.references = 1, .kind = MAPPING_JIT, .jit = source};
     return code;
 }
 
@@ -34,6 +34,7 @@ void code_unref(struct code *code)
         return;
     if (code->dso)
         dso_unref(code->dso);
+    jit_source_unref(code->jit);
     g_free(code->path);
     g_free(code);
 }

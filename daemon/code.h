@@ -7,14 +7,16 @@
 #include <stdbool.h>
 
 #include "collectors/process_event.h"
+#include "daemon/jit_source.h"
 #include "daemon/refcount.h"
 #include "unwind/unwinder.h"
 
 struct code {
     refcount references;
     enum mapping_kind kind;
-    char *path;      /* NULL for JIT code */
-    struct dso *dso; /* NULL for JIT code, and if the file could not be opened */
+    char *path;             /* NULL for JIT code */
+    struct dso *dso;        /* NULL for JIT code, and if the file could not be opened */
+    struct jit_source *jit; /* NULL for a file */
 };
 
 /* The owner of kernel frames. */
@@ -22,7 +24,8 @@ extern struct code kernel_code;
 
 /* Takes the reference to `dso`. */
 struct code *code_new_file(const char *path, struct dso *dso);
-struct code *code_new_jit(void);
+/* Takes the reference to `source`. */
+struct code *code_new_jit(struct jit_source *source);
 
 struct code *code_ref(struct code *code);
 void code_unref(struct code *code);

@@ -87,7 +87,7 @@ void image_map(struct image *image, const struct memory_map *map, struct code *c
                uint64_t time_ns)
 {
     if (!code && !image->jit)
-        image->jit = code_new_jit();
+        image->jit = code_new_jit(jit_source_new(image->identity->pid, NULL, image->from_ns));
     if (!code)
         code = image->jit;
     struct mapping added = {.start = map->start,
@@ -113,10 +113,15 @@ void image_map(struct image *image, const struct memory_map *map, struct code *c
 
 void image_copy_mappings(struct image *image, const struct image *parent, uint64_t time_ns)
 {
+    /* From here on, each process puts its own code in what was the same memory. */
+    if (parent->jit)
+        image->jit = code_new_jit(jit_source_new(image->identity->pid, parent->jit->jit, time_ns));
     for (unsigned i = 0; i < parent->mappings->len; i++) {
-        const struct mapping *mapping = mapping_at(parent, i);
-        if (mapping->until_ns == FOREVER)
-            insert_part(image, mapping, mapping->start, mapping->end, time_ns);
+        struct mapping mapping = *mapping_at(parent, i);
+        if (mapping.owner == parent->jit)
+            mapping.owner = image->jit;
+        if (mapping.until_ns == FOREVER)
+            insert_part(image, &mapping, mapping.start, mapping.end, time_ns);
     }
     publish(image, time_ns);
 }

@@ -7,6 +7,7 @@ struct naming {
     struct profile *profile;
     struct frame_names *frames;
     GHashTable *processes; /* struct identity to struct profile_task, less the thread */
+    bool by_time;          /* some JIT addresses were reused during the window */
 };
 
 static void want_segment(void *key, void *value G_GNUC_UNUSED, void *frames)
@@ -23,27 +24,61 @@ static void want_leaf(void *key, void *value G_GNUC_UNUSED, void *frames)
         frame_names_want(frames, &stack->leaf);
 }
 
-static uint32_t add_frames(struct naming *naming, uint32_t node, const struct segment *segment)
+static void want_at_its_time(void *key, void *value G_GNUC_UNUSED, void *frames)
+{
+    const struct counted_stack *stack = key;
+    if (!stack->jit_time_ns)
+        return;
+    if (stack->has_leaf)
+        frame_names_want_at(frames, &stack->leaf, stack->jit_time_ns);
+    for (const struct segment *segment = stack->callers; segment; segment = segment->callers)
+        for (uint32_t i = 0; i < segment->length; i++)
+            frame_names_want_at(frames, &segment->frames[i], stack->jit_time_ns);
+}
+
+static void widen_jit_times(void *key, void *value G_GNUC_UNUSED, void *context)
+{
+    const struct counted_stack *stack = key;
+    struct time_span *times = context;
+    if (stack->jit_time_ns)
+        *times = (struct time_span){MIN(times->earliest_ns, stack->jit_time_ns),
+                                    MAX(times->latest_ns, stack->jit_time_ns)};
+}
+
+static uint32_t add_frames(struct naming *naming, uint32_t node, const struct segment *segment,
+                           uint64_t jit_time_ns)
 {
     for (uint32_t i = segment->length; i-- > 0;)
-        node = frame_names_add_nodes(naming->frames, node, &segment->frames[i]);
+        node = frame_names_add_nodes(naming->frames, node, &segment->frames[i], jit_time_ns);
     return node;
 }
 
-/* The node of a chain that starts at the root. */
+/* The node of a chain that starts at the root, and has the same names all through the window. */
 static uint32_t add_from_root(struct naming *naming, const struct segment *segment)
 {
     if (!segment)
         return 0;
     if (!segment->node)
         ((struct segment *)segment)->node =
-            add_frames(naming, add_from_root(naming, segment->callers), segment);
+            add_frames(naming, add_from_root(naming, segment->callers), segment, 0);
     return segment->node;
 }
 
-static uint32_t add_under(struct naming *naming, uint32_t node, const struct segment *segment)
+static uint32_t add_under(struct naming *naming, uint32_t node, const struct segment *segment,
+                          uint64_t jit_time_ns)
 {
-    return segment ? add_frames(naming, add_under(naming, node, segment->callers), segment) : node;
+    return segment ? add_frames(naming, add_under(naming, node, segment->callers, jit_time_ns),
+                                segment, jit_time_ns)
+                   : node;
+}
+
+static uint32_t add_user_frames(struct naming *naming, const struct counted_stack *stack)
+{
+    uint64_t time_ns = naming->by_time ? stack->jit_time_ns : 0;
+    uint32_t node = time_ns ? add_under(naming, 0, stack->callers, time_ns)
+                            : add_from_root(naming, stack->callers);
+    return stack->has_leaf ? frame_names_add_nodes(naming->frames, node, &stack->leaf, time_ns)
+                           : node;
 }
 
 /* In exec and exit a task still has the registers of a program whose memory is gone. */
@@ -106,25 +141,45 @@ static void count_stack(void *key, void *value G_GNUC_UNUSED, void *context)
     bool whole = stack->verdict == VERDICT_WHOLE;
     if (whole || !has_lost_its_program(naming, stack)) {
         named.incomplete = whole ? 0 : profile_add_string(profile, verdict_name(stack->verdict));
-        named.node = add_from_root(naming, stack->callers);
-        if (stack->has_leaf)
-            named.node = frame_names_add_nodes(naming->frames, named.node, &stack->leaf);
+        named.node = add_user_frames(naming, stack);
     }
-    named.node = add_state(profile, add_under(naming, named.node, stack->kernel), stack->kind);
+    named.node = add_state(profile, add_under(naming, named.node, stack->kernel, 0), stack->kind);
     profile_count(profile, profile_add_stack(profile, &named),
                   weight_of(stack, profile_get_info(profile)));
 }
 
+static void each_stack(GPtrArray *parts, GHFunc visit, void *context)
+{
+    for (unsigned i = 0; i < parts->len; i++)
+        g_hash_table_foreach(counts_stacks(parts->pdata[i]), visit, context);
+}
+
+static void fill(struct pipeline *pipeline, GPtrArray *parts, struct profile *profile, bool thrifty)
+{
+    struct time_span jit_times = {UINT64_MAX, 0};
+    each_stack(parts, widen_jit_times, &jit_times);
+
+    g_autoptr(GHashTable) processes = g_hash_table_new_full(NULL, NULL, NULL, g_free);
+    struct naming naming = {profile, frame_names_new(pipeline, profile, jit_times, thrifty),
+                            processes, false};
+    for (unsigned i = 0; i < parts->len; i++)
+        g_hash_table_foreach(counts_segments(parts->pdata[i]), want_segment, naming.frames);
+    each_stack(parts, want_leaf, naming.frames);
+    naming.by_time = frame_names_resolve(naming.frames);
+    if (naming.by_time) {
+        each_stack(parts, want_at_its_time, naming.frames);
+        frame_names_resolve(naming.frames);
+    }
+    each_stack(parts, count_stack, &naming);
+    frame_names_free(naming.frames);
+}
+
 void naming_fill(struct pipeline *pipeline, GPtrArray *parts, struct profile *profile)
 {
-    g_autoptr(GHashTable) processes = g_hash_table_new_full(NULL, NULL, NULL, g_free);
-    struct naming naming = {profile, frame_names_new(pipeline, profile), processes};
-    for (unsigned i = 0; i < parts->len; i++) {
-        g_hash_table_foreach(counts_segments(parts->pdata[i]), want_segment, naming.frames);
-        g_hash_table_foreach(counts_stacks(parts->pdata[i]), want_leaf, naming.frames);
-    }
-    frame_names_resolve(naming.frames);
-    for (unsigned i = 0; i < parts->len; i++)
-        g_hash_table_foreach(counts_stacks(parts->pdata[i]), count_stack, &naming);
-    frame_names_free(naming.frames);
+    fill(pipeline, parts, profile, false);
+}
+
+void naming_fill_thriftily(struct pipeline *pipeline, GPtrArray *parts, struct profile *profile)
+{
+    fill(pipeline, parts, profile, true);
 }

@@ -12,3 +12,6 @@
  * profile's info calls for. May block for seconds.
  */
 void naming_fill(struct pipeline *pipeline, GPtrArray *parts, struct profile *profile);
+
+/* The same for the continuous profile, which cannot afford a large debug file in every window. */
+void naming_fill_thriftily(struct pipeline *pipeline, GPtrArray *parts, struct profile *profile);

@@ -23,6 +23,7 @@ static void add_mapping(const struct memory_map *map, void *context)
     struct code *code = catalog_find(snapshot->catalog, snapshot->image, map);
     image_map(snapshot->image, map, code, snapshot->image->from_ns);
     code_unref(code);
+    catalog_follow_jit(snapshot->catalog, snapshot->image, map);
 }
 
 struct image *snapshot_take(struct catalog *catalog, uint32_t pid, const struct image *before,

@@ -83,6 +83,9 @@ static void apply_event(const struct process_event *event, void *context)
     code_unref(code);
 
     bool new_process = event->type == PROCESS_FORK && event->pid != event->parent_pid;
+    if (new_process || event->type == PROCESS_MAP)
+        catalog_follow_jit(tracker->catalog, meet(tracker, event->pid),
+                           new_process ? NULL : &event->map);
     if (new_process || event->type == PROCESS_EXEC)
         meet(tracker, event->pid)->identity->running = true;
     /* Service managers and container runtimes move a process just before its exec. */

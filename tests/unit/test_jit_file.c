@@ -43,7 +43,7 @@ static void receive(size_t index, const struct source_name *names, size_t depth,
     struct runtime *runtime = context;
 
     assert_true(index == 0 && depth == 1);
-    g_strlcpy(runtime->name, names->function, sizeof runtime->name);
+    g_strlcpy(runtime->name, names->function ? names->function : "in doubt", sizeof runtime->name);
 }
 
 static const char *name(struct runtime *runtime, uint64_t address, uint64_t time_ns)
@@ -87,7 +87,7 @@ static void a_reused_address_is_named_by_time_or_not_at_all(void **state)
     jit_file_update(runtime.file);
 
     assert_string_equal(name(&runtime, 0x1008, early), "first");
-    assert_string_equal(name(&runtime, 0x1008, doubtful), "");
+    assert_string_equal(name(&runtime, 0x1008, doubtful), "in doubt");
     assert_string_equal(name(&runtime, 0x1008, moment()), "second");
     jit_file_free(runtime.file);
 }

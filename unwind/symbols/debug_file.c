@@ -86,13 +86,18 @@ static int open_wanted(struct dso *dso, const char *path, const struct wanted *w
     return -ENOENT;
 }
 
-static int open_by_build_id(struct dso *dso, const char *build_id)
+char *debug_file_path(const char *build_id)
 {
     if (!build_id || strlen(build_id) <= 2)
-        return -ENOENT;
-    g_autofree char *path =
-        g_strdup_printf(DEBUG_DIRECTORY "/.build-id/%.2s/%s.debug", build_id, build_id + 2);
-    return open_wanted(dso, path, &(struct wanted){.build_id = build_id});
+        return NULL;
+    return g_strdup_printf(DEBUG_DIRECTORY "/.build-id/%.2s/%s.debug", build_id, build_id + 2);
+}
+
+static int open_by_build_id(struct dso *dso, const char *build_id)
+{
+    g_autofree char *path = debug_file_path(build_id);
+
+    return path ? open_wanted(dso, path, &(struct wanted){.build_id = build_id}) : -ENOENT;
 }
 
 /* The directories are the ones that GDB documents, and the top of the debug directory. */

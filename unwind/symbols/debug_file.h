@@ -13,6 +13,9 @@
  */
 int debug_file_open(struct dso *dso);
 
+/* Where the debug file with a build ID belongs. NULL if `build_id` is. */
+char *debug_file_path(const char *build_id);
+
 /* The build ID of the dwz file that `file` refers to, in hexadecimal, or NULL. */
 char *debug_file_supplement_id(const struct elf_file *file);
 

@@ -10,6 +10,7 @@
 #include <pthread.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 #include "unwind/symbols/debug_file.h"
@@ -150,8 +151,24 @@ int downloads_open(struct downloads *downloads, const char *build_id)
     return fd;
 }
 
+/* A daemon that root has started runs as someone who cannot write to root's cache. */
+static void choose_cache(void)
+{
+    g_autofree char *own = g_strdup_printf("/var/tmp/profd-debuginfod-%ju", (uintmax_t)geteuid());
+    struct stat status;
+
+    if (g_getenv(DEBUGINFOD_CACHE_PATH_ENV_VAR) || access(g_get_user_cache_dir(), W_OK) == 0 ||
+        access(g_get_home_dir(), W_OK) == 0)
+        return;
+    mkdir(own, S_IRWXU);
+    if (lstat(own, &status) == 0 && S_ISDIR(status.st_mode) && status.st_uid == geteuid())
+        g_setenv(DEBUGINFOD_CACHE_PATH_ENV_VAR, own, true);
+}
+
 int download_main(const char *build_id)
 {
+    choose_cache();
+
     /* Linking it would add libcurl and thirty more libraries to every start of the program. */
     void *library = dlopen(DEBUGINFOD_SONAME, RTLD_NOW);
     typeof(debuginfod_begin) *begin = library ? dlsym(library, "debuginfod_begin") : NULL;

@@ -274,13 +274,13 @@ void jit_file_name(struct jit_file *file, const struct jit_sample *samples, size
     jit_log_find(file->log, samples, count, candidates);
     for (size_t i = 0; i < count; i++) {
         const struct jit_candidates *found = &candidates[i];
-        if (found->count == 0 || found->count > 2 || !read_name(file, found->last, name))
+        if (found->count == 0 || !read_name(file, found->last, name))
             continue;
-        if (found->count == 2 &&
-            !(read_name(file, found->first, other) && g_string_equal(name, other)))
-            continue;
+        bool certain = found->count == 1 ||
+                       (found->count == 2 && found->first && read_name(file, found->first, other) &&
+                        g_string_equal(name, other));
         const char *function =
             is_mangled(name->str) ? demangler_name(demangler, name->str) : name->str;
-        receive(i, &(struct source_name){.function = function}, 1, context);
+        receive(i, &(struct source_name){.function = certain ? function : NULL}, 1, context);
     }
 }

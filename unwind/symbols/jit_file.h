@@ -26,6 +26,9 @@ int jit_file_fd(const struct jit_file *file);
  */
 void jit_file_update(struct jit_file *file);
 
-/* Calls `receive` for each sample that it can name beyond doubt. */
+/*
+ * Calls `receive` for each sample at an address that the file knows. The function is NULL if the
+ * address may have held more than one within the sample's span of time.
+ */
 void jit_file_name(struct jit_file *file, const struct jit_sample *samples, size_t count,
                    names_fn *receive, void *context);

@@ -74,9 +74,9 @@ static void offer(struct jit_block *block, const struct jit_sample *sample,
     if (before || (candidates->count == 0 && !block->replaces_forgotten)) {
         /* Some runtimes report code a while after it first ran, and a JVM only when asked. */
         *candidates = (struct jit_candidates){block, block, 1};
-    } else if (!after && candidates->count > 0) {
+    } else if (!after) {
         candidates->last = block;
-        candidates->count++;
+        candidates->count = MAX(candidates->count, 1) + 1;
     }
 }
 

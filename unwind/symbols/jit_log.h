@@ -29,9 +29,9 @@ struct jit_sample {
     struct time_span taken;
 };
 
-/* The blocks that a sample may have been in. Unless there is just one, time cannot tell. */
+/* The blocks that a sample may have been in, as far as time can tell. */
 struct jit_candidates {
-    struct jit_block *first, *last; /* both NULL if there is none */
+    struct jit_block *first, *last; /* `first` is NULL if it has been forgotten */
     unsigned count;
 };
 

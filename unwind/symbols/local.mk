@@ -61,3 +61,7 @@ check_PROGRAMS += tests/unit/test_lazy_section
 tests_unit_test_lazy_section_LDADD = $(daemon_libs) $(CMOCKA_LIBS)
 
 libcollectors_a_SOURCES += collectors/target_view.c collectors/target_view.h
+libdaemon_a_SOURCES += daemon/jit_source.c daemon/jit_source.h daemon/jit_watch.c \
+	daemon/jit_watch.h daemon/sysroot.c daemon/sysroot.h
+libdaemon_a_SOURCES += daemon/renaming.c daemon/renaming.h
+libprofctl_a_SOURCES += profctl/renaming.c profctl/renaming.h

@@ -1,0 +1,7 @@
+/* The "name" operation, by which a private daemon names the addresses of a saved profile. */
+#pragma once
+
+#include "daemon/server.h"
+
+/* Blocks the main loop, which has no other client to serve. */
+bool renaming_handle(struct session *session, json_t *request, GError **error);
