@@ -2,7 +2,10 @@
 
 #include "collectors/privileged.h"
 
-#define DEBUG_READER_BYTES (UINT64_C(2) << 30)
+/* A later window can have the names that this one lacks, but a recording has just the one chance.
+ */
+#define SERVICE_DOWNLOAD_WAIT_MS 2000
+#define PRIVATE_DOWNLOAD_WAIT_MS 60000
 
 static int open_kallsyms(void *context G_GNUC_UNUSED)
 {
@@ -11,8 +14,11 @@ static int open_kallsyms(void *context G_GNUC_UNUSED)
 
 struct pipeline *pipeline_new(const struct config *config)
 {
-    struct dso_namer_options naming = {.debuginfod_urls = config->debuginfod_urls,
-                                       .child_memory_bytes = DEBUG_READER_BYTES};
+    struct dso_namer_options naming = {
+        .debuginfod_urls = config->debuginfod_urls,
+        .download_wait_ms =
+            config->private_fd >= 0 ? PRIVATE_DOWNLOAD_WAIT_MS : SERVICE_DOWNLOAD_WAIT_MS,
+    };
     struct pipeline *pipeline = g_new(struct pipeline, 1);
     *pipeline = (struct pipeline){
         .cache = dso_cache_new(PIPELINE_CACHE_BYTES),

@@ -1,7 +1,7 @@
 #include "daemon/renaming.h"
 
+#include "daemon/request.h"
 #include "daemon/sysroot.h"
-#include "proto/protocol.h"
 
 static json_t *text_to_json(const char *text)
 {
@@ -36,27 +36,29 @@ static bool read_lists(json_t *addresses, json_t *files, GArray *numbers, GPtrAr
     return valid;
 }
 
-bool renaming_handle(struct session *session, json_t *request, GError **error)
+bool request_name(struct session *session, json_t *request, GError **error)
 {
     const struct server *server = session->server;
     g_autoptr(GArray) numbers = g_array_new(false, false, sizeof(uint64_t));
     g_autoptr(GPtrArray) paths = g_ptr_array_new();
-    const char *op, *path, *build_id = NULL;
-    json_t *addresses, *files = NULL;
-
-    if (server->config->private_fd < 0) {
-        g_set_error(error, PROTOCOL_ERROR, PROTOCOL_ERROR_DENIED,
-                    "only a private profd opens files for its client");
+    const char *path = NULL, *build_id = NULL;
+    json_t *addresses = NULL, *files = NULL;
+    const struct field fields[] = {
+        {"path", FIELD_TEXT, &path, 0, 0},
+        {"build_id", FIELD_TEXT, &build_id, 0, 0},
+        {"addresses", FIELD_ANY, &addresses, 0, 0},
+        {"files", FIELD_ANY, &files, 0, 0},
+        {0},
+    };
+    if (server->config->private_fd < 0)
+        return request_refuse(error, PROTOCOL_ERROR_DENIED,
+                              "only a private profd opens files for its client");
+    if (!request_read_fields(request, fields, error))
         return false;
-    }
-    if (json_unpack(request, "{ss ss s?s so s?o !}", "op", &op, "path", &path, "build_id",
-                    &build_id, "addresses", &addresses, "files", &files) < 0 ||
-        !read_lists(addresses, files, numbers, paths)) {
-        g_set_error(error, PROTOCOL_ERROR, PROTOCOL_ERROR_BAD_REQUEST,
-                    "name takes a path and a list of addresses, and may take a build_id and a list "
-                    "of files");
-        return false;
-    }
+    if (!path || !read_lists(addresses, files, numbers, paths))
+        return request_refuse(
+            error, PROTOCOL_ERROR_BAD_REQUEST,
+            "name takes a path, a list of numbers as addresses, and a list of paths as files");
 
     json_t *names = json_array();
     struct dso *dso = sysroot_open_for_names(server->pipeline, server->config, path, build_id,

@@ -4,4 +4,4 @@
 #include "daemon/server.h"
 
 /* Blocks the main loop, which has no other client to serve. */
-bool renaming_handle(struct session *session, json_t *request, GError **error);
+bool request_name(struct session *session, json_t *request, GError **error);

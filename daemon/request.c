@@ -2,6 +2,7 @@
 
 #include <inttypes.h>
 
+#include "daemon/renaming.h"
 #include "daemon/status.h"
 #include "daemon/stream.h"
 #include "daemon/stream_request.h"
@@ -81,6 +82,7 @@ static const struct operation {
     {"subscribe", request_subscribe, true},
     {"attach", request_attach, true},
     {"history", request_history, true},
+    {"name", request_name, false},
     {"stop", stop, false},
     {"status", status, false},
 };
