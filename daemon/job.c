@@ -92,7 +92,8 @@ static void *name_cuts(void *context)
     struct job *job = context;
     for (void *item; (item = mailbox_wait(&job->to_name)) != job;) {
         struct cut *cut = item;
-        naming_fill(job->pipeline, cut->parts, cut->slice);
+        (job->options.continuous ? naming_fill_thriftily : naming_fill)(job->pipeline, cut->parts,
+                                                                        cut->slice);
         g_ptr_array_set_size(cut->parts, 0);
         profile_last_window(cut->slice)->lost = cut->totals.lost + cut->dropped;
         account_for_time(job, cut);

@@ -18,6 +18,7 @@
 struct job_options {
     struct sampler_options sampling;
     enum profile_kind kind;
+    bool continuous;            /* nobody waits for its names, which must then come cheaply */
     const char *target, *event; /* as a profile's header shows them */
 };
 
