@@ -204,9 +204,6 @@ bool request_attach(struct session *session, json_t *request, GError **error)
         return request_refuse(
             error, PROTOCOL_ERROR_BAD_REQUEST,
             "attach takes one of pid, cgroup, unit and machine, and on_exec only with pid");
-    if (job.kind != PROFILE_CPU)
-        return request_refuse(error, PROTOCOL_ERROR_UNSUPPORTED,
-                              "this profd samples only CPU time");
     g_autofree char *directory = cgroup ? cgroup_dir_of_path(cgroup, error)
                                  : unit ? cgroup_dir_of_unit(unit, error)
                                         : NULL;
