@@ -4,6 +4,8 @@
 
 static const struct architecture *const architectures[] = {
     &architecture_x86_64,
+    &architecture_aarch64,
+    &architecture_arm,
 };
 
 const struct architecture *architecture_by_id(enum arch_id id)

@@ -1,0 +1,3 @@
+libunwind_a_SOURCES += \
+	unwind/arch/aarch64/aarch64.c \
+	unwind/arch/aarch64/decode.c unwind/arch/aarch64/decode.h

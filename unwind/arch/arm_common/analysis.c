@@ -1,0 +1,103 @@
+#include "unwind/arch/arm_common/analysis.h"
+
+#include "unwind/arch/arm_common/forward.h"
+#include "unwind/arch/arm_common/model.h"
+#include "unwind/arch/arm_common/prologue.h"
+
+/* In instructions. */
+#define FORWARD_BUDGET 8192
+#define CFI_CHECK_BUDGET 512
+
+/* Nothing leads from a prologue to the site, nor from the site to a return without a call. */
+static bool guess_rule(struct code *code, uint64_t address, bool is_return,
+                       enum forward_result forward, struct prologue_match *match, struct rule *rule)
+{
+    struct rule found;
+
+    if (forward == FORWARD_PROLOGUE)
+        return true;
+    if (forward == FORWARD_FRAMELESS && match->result != PROLOGUE_AROUND) {
+        prologue_search_leaf(code, address, match);
+        if (match->result == PROLOGUE_REACHES)
+            *rule = match->rule;
+        return true;
+    }
+    if (forward_rule_across_calls(code, address, is_return, FORWARD_BUDGET, &found))
+        *rule = found;
+    else if (match->result != PROLOGUE_NOTHING)
+        *rule = match->rule;
+    else
+        return false;
+    return true;
+}
+
+bool analysis_rule(struct code *code, uint64_t address, bool is_return, const struct rule *body,
+                   struct rule *rule)
+{
+    enum forward_result forward =
+        is_return ? FORWARD_NOTHING : forward_rule(code, address, FORWARD_BUDGET, rule);
+    struct prologue_match match;
+
+    if (forward == FORWARD_RETURN)
+        return true;
+    if (body && is_return) {
+        *rule = *body;
+        return true;
+    }
+
+    prologue_search(code, address, is_return, &match);
+    /* Ahead of a prologue, a saved lr is that of a neighbour whose last call does not return. */
+    if (match.result == PROLOGUE_REACHES &&
+        (forward != FORWARD_PROLOGUE || match.rule.pc.kind == LOCATION_VALUE))
+        *rule = match.rule;
+    else if (body && forward == FORWARD_NOTHING)
+        *rule = *body;
+    else
+        return guess_rule(code, address, is_return, forward, &match, rule);
+    return true;
+}
+
+static struct code_site site_at(uint64_t address, bool is_return)
+{
+    return (struct code_site){address & ~UINT64_C(1), is_return, is_return && address & 1};
+}
+
+static bool is_frameless(const struct instruction_set *set, const struct rule *rule)
+{
+    return location_equal(rule->cfa, location_value(set->sp, 0)) &&
+           location_equal(rule->pc, location_value(set->lr, 0));
+}
+
+static bool rule_from_fde_start(struct code *code, uint64_t address, rule_source_fn *cfi,
+                                struct rule *rule)
+{
+    struct extent function;
+    struct prologue_match match;
+
+    /* The out-of-line part of a function starts with a frame in place. */
+    if (!cfi_function_at(code->binary, address, &function) ||
+        !cfi(code->binary, site_at(function.start, false), rule) || !is_frameless(code->set, rule))
+        return false;
+    prologue_follow(code, function.start | (address & 1), address, false, CFI_CHECK_BUDGET, &match);
+    *rule = match.rule;
+    return match.result == PROLOGUE_REACHES;
+}
+
+bool analysis_checked_cfi(struct code *code, uint64_t address, bool is_return, rule_source_fn *cfi,
+                          struct rule *rule)
+{
+    if (!cfi(code->binary, site_at(address, is_return), rule))
+        return false;
+    if (is_return || rule->kind != RULE_CALL)
+        return true;
+
+    struct rule seen;
+    enum forward_result forward = forward_rule(code, address, CFI_CHECK_BUDGET, &seen);
+    bool is_sure = forward == FORWARD_RETURN;
+
+    if (!is_sure && (forward != FORWARD_NOTHING || is_frameless(code->set, rule)))
+        is_sure = rule_from_fde_start(code, address, cfi, &seen);
+    if (is_sure && !(location_equal(seen.cfa, rule->cfa) && location_equal(seen.pc, rule->pc)))
+        *rule = seen;
+    return true;
+}

@@ -1,0 +1,45 @@
+#include "unwind/arch/arm_common/code.h"
+
+#include <glib.h>
+#include <string.h>
+
+#include "unwind/target.h"
+
+static void fill_buffer(struct code *code, uint64_t address)
+{
+    struct extent segment = binary_code_at(code->binary, address);
+
+    memset(code->buffer, 0, sizeof code->buffer);
+    code->buffered = (struct extent){0};
+    if (segment.size == 0)
+        return;
+
+    uint64_t start = MAX(address & ~(uint64_t)(CODE_BUFFER_SIZE - 1), segment.start);
+    uint64_t left = segment.size - (start - segment.start);
+    code->buffered = (struct extent){start, MIN(left, CODE_BUFFER_SIZE)};
+    binary_read(code->binary, start, code->buffer, MIN(left, sizeof code->buffer));
+}
+
+uint32_t code_word(struct code *code, uint64_t address)
+{
+    uint32_t word = 0;
+
+    address &= ~UINT64_C(1);
+    if (!code->binary)
+        return target_read(code->input, address, &word, sizeof word) ? word : 0;
+    if (!extent_holds(code->buffered, address))
+        fill_buffer(code, address);
+    if (extent_holds(code->buffered, address))
+        memcpy(&word, code->buffer + (address - code->buffered.start), sizeof word);
+    return word;
+}
+
+void code_decode(struct code *code, struct position *position, struct instruction *instruction)
+{
+    memset(instruction, 0, offsetof(struct instruction, operations));
+    instruction->address = position->address;
+    instruction->size = 4;
+    instruction->condition = CONDITION_ALWAYS;
+    code->set->decode(code_word(code, position->address), position, instruction);
+    position->address += instruction->size;
+}

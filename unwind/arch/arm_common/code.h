@@ -1,0 +1,27 @@
+/* A buffered reader of instructions, from a binary or from a sample's copy of JIT code. */
+#pragma once
+
+#include "unwind/arch/arm_common/instruction.h"
+#include "unwind/binary.h"
+
+#define CODE_BUFFER_SIZE 512
+
+struct code {
+    const struct instruction_set *set;
+    struct binary *binary;            /* or NULL, and then */
+    const struct unwind_input *input; /* this */
+    struct extent buffered;
+    uint8_t buffer[CODE_BUFFER_SIZE + 4];
+};
+
+/* The four bytes at an address, whose bit 0 is ignored. Zero where there is no code. */
+uint32_t code_word(struct code *code, uint64_t address);
+
+/* Decodes the instruction at the position and moves past it. */
+void code_decode(struct code *code, struct position *position, struct instruction *instruction);
+
+/* The distance between places where an instruction may start. */
+static inline unsigned code_alignment(uint64_t address)
+{
+    return address & 1 ? 2 : 4;
+}
