@@ -72,8 +72,10 @@ static void examine(void)
     static uint8_t stacks[MAX_STACKS][STACK_BYTES];
     const GArray *frames = thread->shadow->frames;
     struct memory_region regions[MAX_STACKS];
-    struct unwind_input input = {
-        .arch = arch->id, .registers = emulator.registers, .regions = regions, .space = &space->view};
+    struct unwind_input input = {.arch = arch->id,
+                                 .registers = emulator.registers,
+                                 .regions = regions,
+                                 .space = &space->view};
     uint64_t sp = emulator.registers.value[arch->sp];
 
     for (guint outer = frames->len; input.region_count < MAX_STACKS;) {

@@ -34,7 +34,7 @@ static void decode_data_immediate(uint32_t word, struct instruction *instruction
 static void decode_data_register(uint32_t word, struct instruction *instruction)
 {
     unsigned rd = bits(word, 4, 0), rn = bits(word, 9, 5), rm = bits(word, 20, 16);
-    bool is_comparison = (word & 0x1fe00000) == 0x1a400000;  /* ccmp */
+    bool is_comparison = (word & 0x1fe00000) == 0x1a400000; /* ccmp */
     bool only_signs = (word & 0xffffc000) == 0xdac10000 || (word & 0xfffff800) == 0xdac14000;
 
     if ((word & 0xffe0ffe0) == 0xaa0003e0 && rd != ZERO_REGISTER && rm != ZERO_REGISTER) /* mov */
@@ -78,7 +78,8 @@ static void decode_branch_or_system(uint32_t word, struct instruction *instructi
     } else if (bit(word, 25)) {
         decode_register_branch(word, instruction);
     } else if (!bit(word, 24)) {
-        instruction->control = (word & 0xffe0001f) == 0xd4000001 ? CONTROL_SYSTEM_CALL : CONTROL_STOP;
+        instruction->control =
+            (word & 0xffe0001f) == 0xd4000001 ? CONTROL_SYSTEM_CALL : CONTROL_STOP;
     } else if (word == 0xd503201f) {
         instruction->control = CONTROL_PADDING;
     } else if (bit(word, 21)) { /* mrs */

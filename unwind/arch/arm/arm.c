@@ -31,7 +31,8 @@ static bool idiom_rule(struct code *code, uint64_t address, bool is_return, stru
 
     if (!has_siginfo && !is_in_trampoline(code, address, is_return, SIGRETURN))
         return root_rule(code, address, is_return, rule);
-    signal_frame_rule(&architecture_arm, SIGNAL_REGISTERS_OFFSET + has_siginfo * SIGINFO_SIZE, rule);
+    signal_frame_rule(&architecture_arm, SIGNAL_REGISTERS_OFFSET + has_siginfo * SIGINFO_SIZE,
+                      rule);
     return true;
 }
 

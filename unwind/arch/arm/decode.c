@@ -49,7 +49,8 @@ static void emit_one(struct instruction *instruction, const struct transfer *tra
         if (transfer->is_load && reg != ARM_PC)
             arm_emit_overwrite(instruction, reg);
     } else if (transfer->is_load) {
-        emit(instruction, OPERATION_LOAD, reg == ARM_PC ? PC_REGISTER : reg, transfer->base, offset);
+        emit(instruction, OPERATION_LOAD, reg == ARM_PC ? PC_REGISTER : reg, transfer->base,
+             offset);
     } else {
         emit(instruction, OPERATION_STORE, reg, transfer->base, offset);
     }

@@ -11,9 +11,11 @@ enum data_opcode {
 static void emit_word_transfer(struct instruction *instruction, bool is_load, unsigned reg,
                                unsigned base, uint32_t words)
 {
-    struct transfer transfer = {
-        .count = 1, .registers = {reg}, .base = base, .offset = (int32_t)words * 4,
-        .is_load = is_load};
+    struct transfer transfer = {.count = 1,
+                                .registers = {reg},
+                                .base = base,
+                                .offset = (int32_t)words * 4,
+                                .is_load = is_load};
 
     arm_emit_transfer(instruction, &transfer);
 }
@@ -279,8 +281,8 @@ static void decode_wide(uint32_t word, struct instruction *instruction)
     else if (group == 12)
         decode_wide_transfer(word, instruction);
     else /* long multiplies have a second result */
-        instruction->overwritten =
-            1U << bits(word, 11, 8) | (uint32_t)(bits(word, 24, 23) == 3) << bits(word, 15, 12);
+        instruction->overwritten = 1U << bits(word, 11, 8) | (uint32_t)(bits(word, 24, 23) == 3)
+                                                                 << bits(word, 15, 12);
 }
 
 void thumb_decode(uint32_t word, struct position *position, struct instruction *instruction)

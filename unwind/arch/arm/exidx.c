@@ -60,7 +60,7 @@ bool exidx_interpret(const uint8_t *opcodes, size_t count, struct rule *rule)
             pc = model.value[PC_REGISTER];
     }
     model_undone_frame(&model, &arm_instruction_set,
-                         pc.kind == LOCATION_UNKNOWN ? model.value[ARM_LR] : pc, rule);
+                       pc.kind == LOCATION_UNKNOWN ? model.value[ARM_LR] : pc, rule);
     rule->source = SOURCE_EXIDX;
     return rule->cfa.kind != LOCATION_UNKNOWN && rule->pc.kind != LOCATION_UNKNOWN;
 }

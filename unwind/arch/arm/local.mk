@@ -28,7 +28,8 @@ libunwind_a_SOURCES += \
 	unwind/arch/arm_common/prologue.c \
 	unwind/arch/arm_common/prologue.h
 
-check_PROGRAMS += tests/oracle/arm/step
+check_PROGRAMS += tests/oracle/arm/compare tests/oracle/arm/step
+tests_oracle_arm_compare_LDADD = liboracle.a $(daemon_libs)
 tests_oracle_arm_step_SOURCES = \
 	tests/oracle/arm/emulator.c tests/oracle/arm/emulator.h tests/oracle/arm/step.c
 tests_oracle_arm_step_LDADD = liboracle.a $(daemon_libs)

@@ -6,7 +6,8 @@
 #include "unwind/dso_file.h"
 
 #define MAX_WORDS 32
-#define CONVINCING 12
+#define CONVINCING 16
+#define FULL_WEIGHT 8
 
 static gint by_address(gconstpointer a, gconstpointer b)
 {
@@ -54,60 +55,64 @@ static void free_marks(void *marks)
 
 static const struct binary_part marks_part = {load_marks, free_marks};
 
-/* bx lr; pop {..., pc}; and the jump of a PLT entry. */
+/* bx; pop {..., pc} of a likely list; and the jump of a PLT entry. */
 static bool is_arm_exit(uint32_t word)
 {
-    return word == 0xe12fff1e || (word & 0xffff8000) == 0xe8bd8000 || word == 0xe49df004 ||
-           (word & 0xffdff000) == 0xe59cf000;
+    return (word & 0xfffffff0) == 0xe12fff10 || (word & 0xfffff017) == 0xe8bd8010 ||
+           word == 0xe8bd8800 || word == 0xe49df004 || (word & 0xffdff000) == 0xe59cf000;
+}
+
+/* bx lr or pop {..., pc}, in either half. */
+static bool is_thumb_exit(uint32_t word)
+{
+    return bits(word, 15, 0) == 0x4770 || bits(word, 31, 16) == 0x4770 ||
+           bits(word, 15, 8) == 0xbd || bits(word, 31, 24) == 0xbd ||
+           (word & 0xe000ffff) == 0x8000e8bd;
 }
 
 /*
  * About how many bits of evidence a word gives for Arm code. Most Arm instructions have the
- * condition "always", 0xe, on top; in Thumb code that is mainly b and the floating-point group.
+ * condition "always", 0xe, on top, which in Thumb code is mainly b and the floating-point group.
+ * Most have no shift or rotation, and so a zero in bits 8 to 11.
  */
 static int evidence_for_arm(uint32_t word)
 {
-    unsigned top = bits(word, 31, 24), low = bits(word, 15, 0);
+    unsigned condition = bits(word, 31, 28), group = bits(word, 27, 24);
+    int unshifted = bits(word, 11, 8) == 0 ? 2 : -1;
 
-    if (is_arm_exit(word))
-        return 2 * CONVINCING;
-    if (low == 0x4770 || low == 0x4778 || word >> 16 == 0x4770) /* bx lr; bx pc */
-        return -CONVINCING;
+    if (is_arm_exit(word) || bits(word, 27, 0) == 0x12fff1e)
+        return CONVINCING;
+    if (is_thumb_exit(word) || bits(word, 15, 0) == 0x4778) /* bx pc starts a veneer */
+        return bits(word, 15, 8) == 0xbd && condition == 0xe ? -2 : -CONVINCING;
     if (bits(word, 31, 20) == 0 || bits(word, 31, 20) == 0xfff) /* a literal */
         return 0;
-    if (top >= 0xe0 && top <= 0xe6)
-        return 4;
-    if (top >= 0xe7 && top <= 0xeb)
-        return 1;
-    if (top >= 0xec && top <= 0xef) /* either half of a Thumb instruction may be on top */
-        return bits(word, 11, 9) == 5 ? 0 : -3;
-    if ((top >= 0xf2 && top <= 0xf5) || top == 0xfa || top == 0xfb) /* Neon, pld, blx */
-        return 0;
-    if ((top & 0xe) == 0xa && (bits(word, 23, 16) == 0 || bits(word, 23, 16) == 0xff)) /* b<c> */
-        return 0;
-    return top < 0xe0 ? -2 : -4;
-}
-
-/* Beyond one of these may lie code in the other mode. */
-static bool may_end_code(uint32_t word)
-{
-    return is_arm_exit(word) || bits(word, 31, 24) == 0xea || bits(word, 15, 8) == 0xbd ||
-           bits(word, 31, 24) == 0xbd;
+    if (condition == 0xf) /* Neon, pld and blx */
+        return bit(0x0c3c, group) ? 0 : -4;
+    if (group >= 0xc && bits(word, 11, 9) == 5) /* either half of a Thumb one may be on top */
+        return condition == 0xe ? 0 : -1;
+    if (group >> 1 == 5 && (bits(word, 23, 17) == 0 || bits(word, 23, 17) == 0x7f)) /* b, bl */
+        return condition == 0xe ? 4 : bits(word, 15, 8) == 0 || bits(word, 15, 8) == 0xff;
+    if (condition == 0xe)
+        return group < 8 ? 3 + unshifted : group < 0xc ? unshifted : -3;
+    /* Overflow is seldom tested, and only some groups are often conditional. */
+    return condition >> 1 != 3 && bit(0x012f, group) ? unshifted - 1 : -4;
 }
 
 bool arm_looks_like_thumb(struct code *code, uint64_t address)
 {
+    bool ends_ahead = false, ends_behind = false;
     int evidence = 0;
 
-    for (unsigned i = 0; i < MAX_WORDS && ABS(evidence) < CONVINCING; i++) {
-        uint32_t word = code_word(code, address + 4 * (uint64_t)i);
+    /* Outwards from the address. Past a return may lie the other mode, so that counts for less. */
+    for (unsigned i = 0; i < MAX_WORDS && ABS(evidence) < FULL_WEIGHT * CONVINCING; i++) {
+        uint32_t ahead = code_word(code, address + 4 * (uint64_t)i);
+        uint32_t behind = code_word(code, address - 4 * (uint64_t)(i + 1));
 
-        evidence += evidence_for_arm(word);
-        if (may_end_code(word))
-            break;
+        evidence += evidence_for_arm(ahead) * (ends_ahead ? 1 : FULL_WEIGHT);
+        ends_ahead |= is_arm_exit(ahead) || is_thumb_exit(ahead);
+        ends_behind |= is_arm_exit(behind) || is_thumb_exit(behind) || bits(behind, 31, 20) == 0;
+        evidence += evidence_for_arm(behind) * (ends_behind ? 1 : FULL_WEIGHT / 2);
     }
-    for (unsigned i = 1; i < MAX_WORDS && ABS(evidence) < CONVINCING; i++)
-        evidence += CLAMP(evidence_for_arm(code_word(code, address - 4 * (uint64_t)i)), -4, 4);
     return evidence <= 0;
 }
 

@@ -88,6 +88,11 @@ bool analysis_checked_cfi(struct code *code, uint64_t address, bool is_return, r
 {
     if (!cfi(code->binary, site_at(address, is_return), rule))
         return false;
+    /* glibc's lazy binding on aarch64 leaves out of its frame what the PLT has pushed for it. */
+    if (rule->kind == RULE_CALL && rule->pc.base == BASE_CFA && rule->pc.offset >= 0 &&
+        rule->registers[code->set->sp].kind == LOCATION_SAME)
+        rule->registers[code->set->sp] = location_value(
+            BASE_CFA, offset_add(rule->pc.offset, binary_architecture(code->binary)->word_size));
     if (is_return || rule->kind != RULE_CALL)
         return true;
 

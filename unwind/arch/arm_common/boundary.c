@@ -95,7 +95,8 @@ bool code_function_start(struct code *code, uint64_t address, uint64_t *start)
         return true;
     if (!code->set->saves_link(code_word(code, prologue), address & 1))
         return false;
-    *start = last_start(code, find_prologue(code, prologue - step, -1, MAX_FUNCTION_BYTES), prologue)
-                 ?: prologue;
+    *start =
+        last_start(code, find_prologue(code, prologue - step, -1, MAX_FUNCTION_BYTES), prologue)
+            ?: prologue;
     return true;
 }

@@ -15,6 +15,7 @@ void flow_init(struct flow *flow, struct code *code, uint64_t start, unsigned bu
         .path = {.position.address = start, .saved = location_unknown()},
         .budget = budget,
         .code = code,
+        .start = start,
         .running = true,
         .condition = CONDITION_ALWAYS,
         .visited = g_hash_table_new(NULL, NULL),

@@ -26,8 +26,9 @@ struct flow {
     unsigned budget;  /* instructions left */
 
     struct code *code;
+    uint64_t start;
     bool running;
-    uint8_t condition;      /* of the run of conditional instructions that the path is in */
+    uint8_t condition;    /* of the run of conditional instructions that the path is in */
     struct model skipped; /* what the model is if that condition fails */
     GHashTable *visited;
     GQueue pending;

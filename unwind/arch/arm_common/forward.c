@@ -26,14 +26,20 @@ static enum forward_result judge_exit(const struct flow *flow, struct rule *rule
     struct location sp = model.value[set->sp], saved = flow->path.saved;
     struct location pc = model_return_address(&model, set, &flow->instruction);
 
-    if (!is_torn_down(set, sp, pc) || (saved.kind != LOCATION_UNKNOWN && !location_equal(pc, saved)))
+    if (!is_torn_down(set, sp, pc) ||
+        (saved.kind != LOCATION_UNKNOWN && !location_equal(pc, saved)))
         return FORWARD_NOTHING;
     model_undone_frame(&model, set, pc, rule);
 
-    /* With nothing undone it may be a switch, inside a frame, and lr may be stale. */
+    /*
+     * With nothing undone it may be a switch, inside a frame, and lr may be stale. The header of a
+     * PLT jumps like its entries, but has pushed lr a few instructions before.
+     */
+    enum control control = flow->instruction.control;
+    bool in_doubt = control == CONTROL_INDIRECT ||
+                    (control == CONTROL_TAIL_CALL && flow->instruction.address - flow->start < 16);
     bool undone = pc.kind == LOCATION_MEMORY || !location_equal(sp, location_value(set->sp, 0));
-    return undone || flow->instruction.control != CONTROL_INDIRECT ? FORWARD_RETURN
-                                                                   : FORWARD_FRAMELESS;
+    return undone || !in_doubt ? FORWARD_RETURN : FORWARD_FRAMELESS;
 }
 
 static bool is_at_prologue(struct flow *flow)
@@ -89,8 +95,8 @@ enum forward_result forward_rule(struct code *code, uint64_t address, unsigned b
     return needs_frame || flow.budget == 0 ? FORWARD_NOTHING : FORWARD_FRAMELESS;
 }
 
-bool forward_rule_across_calls(struct code *code, uint64_t address, bool is_return,
-                               unsigned budget, struct rule *rule)
+bool forward_rule_across_calls(struct code *code, uint64_t address, bool is_return, unsigned budget,
+                               struct rule *rule)
 {
     const struct instruction_set *set = code->set;
     SCOPED_FLOW flow;

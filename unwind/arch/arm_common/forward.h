@@ -18,5 +18,5 @@ enum forward_result forward_rule(struct code *code, uint64_t address, unsigned b
                                  struct rule *rule);
 
 /* Assumes that calls return. */
-bool forward_rule_across_calls(struct code *code, uint64_t address, bool is_return,
-                               unsigned budget, struct rule *rule);
+bool forward_rule_across_calls(struct code *code, uint64_t address, bool is_return, unsigned budget,
+                               struct rule *rule);

@@ -51,8 +51,9 @@ static bool is_in_entry(struct code *code, uint64_t address, bool is_return)
         if (instruction.control == CONTROL_RETURN || instruction.condition != CONDITION_ALWAYS)
             return false;
         /* The dynamic linker goes on to jump to the program; others call abort. */
-        bool ends = !instruction_goes_on(&instruction) ||
-                    (calls == MAX_ENTRY_CALLS && ends_with(code, instruction.address, 4, CONTROL_CALL));
+        bool ends =
+            !instruction_goes_on(&instruction) ||
+            (calls == MAX_ENTRY_CALLS && ends_with(code, instruction.address, 4, CONTROL_CALL));
         if (ends)
             break;
     }

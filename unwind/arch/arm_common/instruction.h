@@ -14,7 +14,7 @@
 #define PC_REGISTER REGISTER_COUNT /* where an indirect jump leaves its target */
 #define CONDITION_ALWAYS 14
 #define CONDITION_OTHER 15 /* tests a register, not the flags */
-#define MAX_OPERATIONS 18 /* sixteen registers and a write-back */
+#define MAX_OPERATIONS 18  /* sixteen registers and a write-back */
 
 enum operation_kind {
     OPERATION_SET,       /* reg = base + operand, or just the operand with NO_REGISTER */

@@ -92,7 +92,7 @@ static struct location compute(const struct model *model, const struct operation
 }
 
 void model_execute(struct model *model, const struct instruction_set *set,
-                     const struct instruction *instruction)
+                   const struct instruction *instruction)
 {
     uint32_t overwritten = instruction->overwritten;
 
@@ -123,9 +123,8 @@ const struct slot *model_find_saved(const struct model *model, struct location c
     return NULL;
 }
 
-struct location model_return_address(const struct model *model,
-                                       const struct instruction_set *set,
-                                       const struct instruction *instruction)
+struct location model_return_address(const struct model *model, const struct instruction_set *set,
+                                     const struct instruction *instruction)
 {
     return model->value[instruction->control == CONTROL_RETURN ? PC_REGISTER : set->lr];
 }
@@ -138,7 +137,7 @@ static struct location relative_to(struct location cfa, struct location location
 }
 
 void model_undone_frame(const struct model *model, const struct instruction_set *set,
-                           struct location pc, struct rule *rule)
+                        struct location pc, struct rule *rule)
 {
     *rule = RULE_INIT(RULE_CALL, SOURCE_ANALYSIS);
     rule->cfa = model->value[set->sp];

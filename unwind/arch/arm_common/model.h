@@ -21,19 +21,18 @@ struct model {
 
 void model_init(struct model *model);
 void model_execute(struct model *model, const struct instruction_set *set,
-                     const struct instruction *instruction);
+                   const struct instruction *instruction);
 
 /* The slot that holds `content`, or NULL. */
 const struct slot *model_find_saved(const struct model *model, struct location content);
 
 /* Where the function returns to, if `instruction`, just executed, has left it. */
-struct location model_return_address(const struct model *model,
-                                       const struct instruction_set *set,
-                                       const struct instruction *instruction);
+struct location model_return_address(const struct model *model, const struct instruction_set *set,
+                                     const struct instruction *instruction);
 
 /* The rule for the place where the model started, now that it is back in the caller at `pc`. */
 void model_undone_frame(const struct model *model, const struct instruction_set *set,
-                          struct location pc, struct rule *rule);
+                        struct location pc, struct rule *rule);
 
 static inline bool location_equal(struct location a, struct location b)
 {

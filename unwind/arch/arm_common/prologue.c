@@ -18,8 +18,7 @@ struct survey {
     uint64_t last;          /* the highest address inside the frame */
 };
 
-static uint32_t live_frame_pointers(const struct instruction_set *set,
-                                    const struct model *model)
+static uint32_t live_frame_pointers(const struct instruction_set *set, const struct model *model)
 {
     uint32_t live = 0;
 
@@ -30,8 +29,7 @@ static uint32_t live_frame_pointers(const struct instruction_set *set,
 }
 
 /* Of those, the ones that point at their own saved value, as no ordinary pointer does. */
-static uint32_t linked_frame_pointers(const struct instruction_set *set,
-                                      const struct model *model)
+static uint32_t linked_frame_pointers(const struct instruction_set *set, const struct model *model)
 {
     uint32_t linked = 0;
 
@@ -46,8 +44,8 @@ static uint32_t linked_frame_pointers(const struct instruction_set *set,
 }
 
 /* Where the value that a register had on entry is now. */
-static struct location find_original(const struct instruction_set *set,
-                                     const struct model *model, unsigned reg, int32_t final_sp)
+static struct location find_original(const struct instruction_set *set, const struct model *model,
+                                     unsigned reg, int32_t final_sp)
 {
     struct location original = location_value(reg, 0), sp = model->value[set->sp];
     const struct slot *slot = model_find_saved(model, original);
@@ -245,9 +243,11 @@ void prologue_search(struct code *code, uint64_t address, bool is_return,
     /* An exact pc may be inside a prologue, ahead of the store of lr. */
     uint64_t first = is_return ? address : address + MAX_PROLOGUE_BYTES;
     unsigned step = code_alignment(address), candidates = 0;
+    uint64_t reach =
+        MIN(first - binary_code_at(code->binary, address - 2).start, MAX_FUNCTION_BYTES);
 
     match->result = PROLOGUE_NOTHING;
-    for (unsigned back = step; back <= MIN(first, MAX_FUNCTION_BYTES); back += step) {
+    for (unsigned back = step; back <= reach; back += step) {
         if (!code->set->saves_link(code_word(code, first - back), address & 1))
             continue;
 
