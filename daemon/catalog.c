@@ -8,8 +8,6 @@
 #include "collectors/privileged.h"
 #include "daemon/jit_watch.h"
 
-#define VDSO_NAME "[vdso]"
-
 struct catalog {
     struct dso_cache *cache;
     GHashTable *files; /* a file's identity and path, as text, to struct code */

@@ -8,6 +8,8 @@
 #include "daemon/code.h"
 #include "daemon/image.h"
 
+#define VDSO_NAME "[vdso]"
+
 struct catalog;
 
 struct catalog *catalog_new(struct dso_cache *cache);
