@@ -79,7 +79,10 @@ struct architecture {
     bool (*ends_coroutine)(struct binary *binary, struct code_site site);
     /* Optional. The start of the function at an address that no FDE covers. */
     bool (*function_start)(struct binary *binary, uint64_t address, uint64_t *start);
-    /* Optional. Runs for every such frame, uncached. False if no step is sure to be right. */
+    /*
+     * Optional. Runs for every such frame, uncached. False if no step is sure to be right. True
+     * with RULE_NONE if the frame shows that this code keeps no frame pointers.
+     */
     bool (*jit_rule)(const struct jit_frame *frame, struct rule *rule);
 
     /*

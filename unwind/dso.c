@@ -1,13 +1,11 @@
 #include "unwind/dso.h"
 
-#include <elfutils/libdwelf.h>
 #include <string.h>
 #include <unistd.h>
 
 #include "unwind/cfi/index.h"
 #include "unwind/dso_private.h"
-
-#define MAX_BUILD_ID_BYTES 64
+#include "unwind/symbols/elf_file.h"
 
 struct dso *dso_new(int fd, const struct stat *status, const char *path, struct dso_origin origin)
 {
@@ -107,14 +105,9 @@ Elf *dso_open_elf(struct dso *dso)
 
 static char *read_build_id(struct dso *dso)
 {
-    Elf *elf = dso_open_elf(dso);
-    const void *bytes;
-    ssize_t size = elf ? dwelf_elf_gnu_build_id(elf, &bytes) : 0;
-    GString *text = size > 0 && size <= MAX_BUILD_ID_BYTES ? g_string_new(NULL) : NULL;
-    for (ssize_t i = 0; text && i < size; i++)
-        g_string_append_printf(text, "%02x", ((const uint8_t *)bytes)[i]);
-    elf_end(elf);
-    return text ? g_string_free(text, FALSE) : NULL;
+    g_autoptr(ElfFile) file =
+        dso_check_file(dso) == DSO_FILE_REWRITTEN ? NULL : elf_file_open(dso->fd);
+    return file ? g_steal_pointer(&file->build_id) : NULL;
 }
 
 static void read_header(struct dso *dso)

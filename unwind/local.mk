@@ -27,6 +27,7 @@ libunwind_a_SOURCES += \
 	unwind/file_reader.c unwind/file_reader.h \
 	unwind/go/pclntab.c unwind/go/pclntab.h \
 	unwind/go/rules.c \
+	unwind/jit_search.c \
 	unwind/rule.c unwind/rule.h \
 	unwind/rule_table.c unwind/rule_table.h \
 	unwind/skew.c \

@@ -8,6 +8,8 @@
 #define MAX_FRAME_BYTES (64 << 20)
 #define MAX_GO_FRAME_BYTES 4096
 #define MAX_POPPED_BYTES 512
+#define TOLERATED_DOUBT 24
+#define MAX_DOUBT 512
 
 /* Within this file, "no reason to stop". */
 #define STEP_TAKEN VERDICT_WHOLE
@@ -165,7 +167,8 @@ static void try_rule(struct walk *walk, const struct rule *rule, struct attempt 
     attempt->rule = rule;
     attempt->read_at = 0;
     attempt->found = attempt->ends_stack = false;
-    bool is_root = rule->kind == RULE_ROOT || (rule->flags & RULE_OR_ROOT && walk->state.known & 1 && !walk->state.value[0]);
+    bool is_root = rule->kind == RULE_ROOT ||
+                   (rule->flags & RULE_OR_ROOT && walk->state.known & 1 && !walk->state.value[0]);
     if (is_root || rule->kind == RULE_NONE) {
         attempt->verdict = is_root ? VERDICT_WHOLE : VERDICT_NO_RULE;
         return;
@@ -186,11 +189,29 @@ static void try_second_opinion(struct walk *walk, struct attempt *first)
     if (second.verdict == STEP_TAKEN && (second.found || first->verdict != VERDICT_STACK_CUT)) {
         *first = second;
     } else if (first->found && second.found && first->read_at == second.read_at &&
-               !first->caller.site.address && !walk->has_jit && !walk->input->skewed) {
+               !first->caller.site.address && !walk->jit_frames && !walk->input->skewed) {
         /* Tables and code agree on the slot, so the 0 was put there to end a coroutine's stack. */
         first->verdict = VERDICT_WHOLE;
         first->found = false;
     }
+}
+
+/*
+ * Where a compiler treats the frame pointer like any register, it is often left as some outer frame
+ * had it, and following it skips frames with no sign. So code that has lately been caught without
+ * one, in more than one sample of nine, is not trusted in the others.
+ */
+static bool keeps_frame_pointers(struct walk *walk, const struct rule *rule)
+{
+    uint64_t key = (uintptr_t)walk->code.owner ^ walk->code.start >> 30;
+    struct jit_record *record =
+        &walk->jit_records[key * UINT64_C(0x9e3779b97f4a7c15) >> (64 - WALK_JIT_BITS)];
+    if (record->key != key)
+        *record = (struct jit_record){.key = key};
+    if (!walk->jit_frames && !walk->careful && !walk->report)
+        record->doubt =
+            rule->kind == RULE_NONE ? MIN(record->doubt + 8, MAX_DOUBT) : MAX(record->doubt - 1, 0);
+    return record->doubt <= TOLERATED_DOUBT;
 }
 
 static void try_jit(struct walk *walk, struct rule *rule, struct attempt *attempt)
@@ -201,13 +222,13 @@ static void try_jit(struct walk *walk, struct rule *rule, struct attempt *attemp
                               .sp = stack_pointer(walk),
                               .fp = walk->state.value[arch->fp],
                               .fp_known = walk->state.known >> arch->fp & 1};
-    if (!arch->jit_rule || !arch->jit_rule(&frame, rule))
+    if (!arch->jit_rule || !arch->jit_rule(&frame, rule) || !keeps_frame_pointers(walk, rule))
         *rule = RULE_INIT(RULE_NONE, 0);
     rule_finish(rule, arch);
     try_rule(walk, rule, attempt);
     if (attempt->verdict != STEP_TAKEN && attempt->verdict != VERDICT_STACK_CUT)
         attempt->verdict = VERDICT_JIT;
-    walk->has_jit = true;
+    walk->jit_frames++;
 }
 
 static void report(const struct walk *walk, const struct attempt *attempt)

@@ -102,6 +102,9 @@ static void run_passes(struct walk *walk, unwind_step_fn *report)
     walk->report = report;
     if (report && !walk->needs_load)
         run_pass(walk, walk->careful);
+    if (walk->verdict == VERDICT_JIT && !walk->needs_load && walk->jit_frames == 1 &&
+        walk->arch->find_callees)
+        walk_out_of_jit(walk);
 }
 
 static bool starts_in_jit(struct walk *walk)
@@ -136,7 +139,7 @@ void unwinder_trace(struct unwinder *unwinder, const struct unwind_input *input,
     /* In JIT code there is no telling whether a frame has been made or left meanwhile. */
     if (skewed && walk->verdict == VERDICT_WHOLE && starts_in_jit(walk))
         walk->verdict = VERDICT_SKEWED;
-    *result = (struct unwind_result){walk->frames, walk->count, walk->verdict, walk->has_jit,
+    *result = (struct unwind_result){walk->frames, walk->count, walk->verdict, walk->jit_frames > 0,
                                      walk->needs_load};
 }
 

@@ -209,7 +209,7 @@ void walk_reset(struct walk *walk)
     walk->state.known = registers->known;
     memcpy(walk->state.value, registers->value, walk->arch->register_count * sizeof(uint64_t));
     walk->count = walk->deferred_count = walk->descents = 0;
-    walk->has_jit = false;
+    walk->jit_frames = 0;
     walk->code.size = 0;
 }
 

@@ -5,6 +5,7 @@
 #include "unwind/unwinder.h"
 
 #define WALK_HINT_BITS 10
+#define WALK_JIT_BITS 8
 
 /* A stretch of executable memory in which addresses translate alike. */
 struct code_range {
@@ -40,13 +41,17 @@ struct walk {
     /* The outcome. `state` is that of the last frame. */
     size_t count;
     enum verdict verdict;
-    bool has_jit;
+    size_t jit_frames;
     struct dso *needs_load;
     struct walk_state state;
 
     unsigned descents; /* steps that did not move up the stack */
     struct code_range code;
     uint32_t mapping_hints[1 << WALK_HINT_BITS];
+    struct jit_record {
+        uint64_t key;
+        int doubt;
+    } jit_records[1 << WALK_JIT_BITS];
     /* Plain steps whose saved registers have not been read into `state` yet. */
     size_t deferred_count;
     struct deferred_step {
@@ -67,6 +72,9 @@ bool walk_step(struct walk *walk);
 
 /* The whole walk for a skewed sample. False if the first frame's kind needs or allows no repair. */
 bool walk_skewed(struct walk *walk, unwind_step_fn *report);
+
+/* Goes on from a last frame in generated code that has no frame pointer, if that is safe. */
+void walk_out_of_jit(struct walk *walk);
 
 /* These two give CODE_UNREADABLE and NULL, and set `needs_load`, if they would have to wait. */
 void walk_locate(struct walk *walk, uint64_t address, struct code_range *code);

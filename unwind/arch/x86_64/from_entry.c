@@ -14,8 +14,9 @@
 
 struct search {
     struct code *code;
-    uint64_t site;  /* inside the instruction to reach */
-    uint64_t block; /* where the site's block starts, which only a switch may lead to */
+    uint64_t site;       /* inside the instruction to reach */
+    uint64_t block;      /* where the site's block starts, which only a switch may lead to */
+    uint64_t after_fill; /* the nearest instruction that follows a linker's traps */
     unsigned budget;
     /* FDEs give the function's `parts`. Go on past the site, to see if anything else moves sp. */
     bool whole_function;
@@ -29,7 +30,8 @@ struct search {
 
 /* What following the code from one candidate has shown. */
 struct trial {
-    bool reached, returns, has_frame, has_switch, moves_sp, stands_alone;
+    bool is_known; /* to be an entry, whatever conventions the code has */
+    bool reached, returns, has_frame, has_switch, moves_sp, stands_alone, overshoots;
     struct machine at_site;
     struct path at_switch;
 };
@@ -98,13 +100,16 @@ static bool follow(const struct search *search, struct paths *paths, struct tria
 {
     while (paths_next(paths)) {
         const struct path *path = &paths->path;
-        if (!has_strayed(search, path) && keeps_to_abi(path, &paths->instruction))
+        trial->overshoots |=
+            path->machine.registers[RSP].origin == RSP && path->machine.registers[RSP].offset > 0;
+        if (trial->is_known ||
+            (!has_strayed(search, path) && keeps_to_abi(path, &paths->instruction)))
             note(search, paths, trial);
         else if (path->doubtful_calls)
             paths_drop(paths); /* the fault may be that a call does not return */
         else
             return false;
-        if (trial->reached && trial->has_frame && path->doubtful_calls && !paths->restarts &&
+        if (trial->reached && trial->has_frame && trial->returns && !paths->restarts &&
             !search->whole_function)
             break;
     }
@@ -129,9 +134,10 @@ static bool try_entry(struct search *search, uint64_t entry)
 {
     unsigned budget = MIN(search->budget, MAX_INSTRUCTIONS);
     g_autoptr(Paths) paths = paths_new(search->code, entry, budget);
-    struct trial trial = {0};
+    struct trial trial = {.is_known = entry == search->after_fill && !search->found};
     bool possible = follow(search, paths, &trial);
-    bool sure = possible && (trial.has_frame || (trial.returns && trial.reached));
+    bool sure = possible && (trial.returns || !trial.overshoots) &&
+                (trial.has_frame || (trial.returns && trial.reached));
     if (sure && !trial.reached && trial.has_switch && search->block)
         possible = follow_switch(search, paths, &trial);
     search->budget -= budget - paths->budget;
@@ -175,6 +181,7 @@ static GArray *find_candidates(struct search *search, uint64_t from, uint64_t to
             /* Linkers put traps between functions, and nothing puts several inside one. */
             if (fill > 2 && aligned) {
                 g_array_set_size(candidates, 0);
+                search->after_fill = address;
                 *bounded = true;
             }
             if (after_end || (after_call && (aligned || starts_frame(&instruction))))

@@ -10,6 +10,9 @@
 #include "unwind/target.h"
 
 #define MAX_INSTRUCTIONS 16
+#define MAX_ARGUMENT_BYTES 96
+#define INTERPRETER_BYTES (128 * 1024)
+#define MAX_LOCALS_BYTES 2048
 #define MAX_FRAME_BYTES (1 << 20)
 
 static bool holds_code_address(const struct unwind_input *input, uint64_t slot)
@@ -36,10 +39,37 @@ static bool record_rule(unsigned base, int32_t cfa_offset, struct rule *rule)
     return true;
 }
 
+/*
+ * Code that leaves rbp alone runs with its caller's, and following that would skip all such frames.
+ * An interpreter gives this away by noting its own sp and its caller's in its frame: if a frame
+ * record lies just under that sp, the call is in progress, and not to the frame that we have come
+ * from.
+ */
+static bool is_left_from_interpreter(const struct jit_frame *frame)
+{
+    uint64_t noted_sp, callers_sp, resumes_at;
+    if (!target_read_word(frame->input, frame->fp - 8, 8, &callers_sp) ||
+        callers_sp - (frame->fp + 16) > MAX_LOCALS_BYTES ||
+        !target_read_word(frame->input, frame->fp - 16, 8, &noted_sp) ||
+        noted_sp - frame->sp > frame->fp - frame->sp)
+        return false;
+    for (uint64_t below = 16; below <= MAX_ARGUMENT_BYTES && noted_sp - below >= frame->sp;
+         below += 8)
+        if (holds_frame_record(frame, noted_sp - below) &&
+            target_read_word(frame->input, noted_sp - below + 8, 8, &resumes_at))
+            return resumes_at - frame->site.address + INTERPRETER_BYTES > 2 * INTERPRETER_BYTES;
+    return false;
+}
+
 static bool frame_pointer_rule(const struct jit_frame *frame, struct rule *rule)
 {
-    if (!frame->fp_known || frame->fp % 8 || frame->fp - frame->sp > MAX_FRAME_BYTES)
+    if (!frame->fp_known)
         return false;
+    if (frame->fp % 8 || frame->fp - frame->sp > MAX_FRAME_BYTES ||
+        is_left_from_interpreter(frame)) {
+        *rule = RULE_INIT(RULE_NONE, SOURCE_FRAME_POINTER);
+        return true;
+    }
     record_rule(RBP, 16, rule);
     for (unsigned i = 0; i < X86_REGISTERS; i++)
         if (i != RSP && i != RBP)

@@ -149,6 +149,12 @@ bool machine_rule_at_start(struct machine *machine, struct rule *rule)
     struct value sp = machine->registers[RSP], pc = load(machine, sp),
                  slot = loaded_from(machine, pc.origin);
     bool on_stack = slot.origin == RSP || slot.origin == RBP;
+    /* A frame record holds even if a callee has popped its own arguments, and so moved sp. */
+    if (slot.origin == RSP &&
+        value_equal(loaded_from(machine, machine->registers[RBP].origin), initial_value(RBP))) {
+        slot = value_plus(initial_value(RBP), 8);
+        pc = load(machine, slot);
+    }
     struct value cfa = value_plus(on_stack ? slot : sp, 8);
     *rule = RULE_INIT(RULE_CALL, SOURCE_ANALYSIS);
     if (pc.offset || pc.origin == ORIGIN_UNKNOWN || !set_cfa(machine, cfa, rule))

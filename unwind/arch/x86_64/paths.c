@@ -94,7 +94,7 @@ static void check_alignment(struct paths *paths)
     struct value sp = path->machine.registers[RSP];
     if (path->doubtful_calls && !path->strayed &&
         (leaves || instruction_is_call(&paths->instruction)) &&
-        sp.origin == path->sp_at_call.origin &&
+        sp.origin == path->sp_at_call.origin && sp.offset <= path->sp_at_call.offset &&
         (sp.offset + 8 * leaves - path->sp_at_call.offset) % STACK_ALIGNMENT)
         path->strayed = !callee_returns(paths->code, path->last_call);
 }
