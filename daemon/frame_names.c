@@ -186,15 +186,16 @@ static void name_file(struct batch *batch, const struct code *code)
 static void receive_jit(size_t index, const struct source_name *found, size_t depth, void *context)
 {
     struct batch *batch = context;
+    batch->targets[index]->depth = 0;
+    batch->targets[index]->reused = !found->function;
+    batch->names->any_reused |= !found->function;
     if (found->function)
         receive(index, found, depth, batch);
-    else
-        batch->targets[index]->reused = batch->names->any_reused = true;
 }
 
 static void name_jit(struct batch *batch, struct jit_source *source)
 {
-    g_autofree struct jit_sample *samples = g_new(struct jit_sample, batch->count);
+    g_autofree struct jit_sample *samples = g_new0(struct jit_sample, batch->count);
     for (size_t i = 0; i < batch->count; i++) {
         uint64_t time_ns = batch->targets[i]->jit_time_ns;
         samples[i].address = batch->addresses[i];

@@ -182,53 +182,42 @@ bool jit_source_poll(struct jit_source *source)
     return again;
 }
 
-/* Samples that no file has answered for so far. */
 struct inquiry {
     struct jit_sample *samples;
-    size_t *indexes; /* as the caller numbers them; SIZE_MAX once answered */
-    size_t count;
     names_fn *receive;
     void *context;
 };
 
-static void pass_on(size_t index, const struct source_name *names, size_t depth, void *context)
+static void pass_on_inherited(size_t index, const struct source_name *names, size_t depth,
+                              void *context)
 {
     struct inquiry *inquiry = context;
-    inquiry->receive(inquiry->indexes[index], names, depth, inquiry->context);
-    inquiry->indexes[index] = SIZE_MAX;
+    inquiry->samples[index].inherited = true;
+    inquiry->receive(index, names, depth, inquiry->context);
 }
 
-static void ask(struct inquiry *inquiry, struct jit_file *file)
+static void ask_parent(const struct jit_source *source, struct inquiry *inquiry, size_t count)
 {
-    size_t left = 0;
-    if (!file || inquiry->count == 0)
-        return;
-    jit_file_name(file, inquiry->samples, inquiry->count, pass_on, inquiry);
-    for (size_t i = 0; i < inquiry->count; i++) {
-        inquiry->samples[left] = inquiry->samples[i];
-        inquiry->indexes[left] = inquiry->indexes[i];
-        left += inquiry->indexes[i] != SIZE_MAX;
-    }
-    inquiry->count = left;
+    g_autofree struct jit_sample *at_fork = g_new(struct jit_sample, count);
+    for (size_t i = 0; i < count; i++)
+        at_fork[i] = (struct jit_sample){.address = inquiry->samples[i].address,
+                                         .taken = {source->forked_ns, source->forked_ns}};
+    jit_source_name(source->parent, at_fork, count, pass_on_inherited, inquiry);
 }
 
 void jit_source_name(struct jit_source *source, const struct jit_sample *samples, size_t count,
                      names_fn *receive, void *context)
 {
-    g_autofree struct jit_sample *open = g_memdup2(samples, count * sizeof *samples);
-    g_autofree size_t *indexes = g_new(size_t, count);
-    struct inquiry inquiry = {open, indexes, count, receive, context};
-    for (size_t i = 0; i < count; i++)
-        indexes[i] = i;
+    g_autofree struct jit_sample *own = g_memdup2(samples, count * sizeof *samples);
+    if (source->parent)
+        ask_parent(source, &(struct inquiry){own, receive, context}, count);
 
-    for (; source && inquiry.count > 0; source = source->parent) {
-        pthread_mutex_lock(&source->lock);
-        adopt_dump(source);
-        look_for_map(source);
-        ask(&inquiry, source->dump);
-        ask(&inquiry, source->map);
-        pthread_mutex_unlock(&source->lock);
-        for (size_t i = 0; i < inquiry.count; i++)
-            open[i].taken = (struct time_span){source->forked_ns, source->forked_ns};
-    }
+    pthread_mutex_lock(&source->lock);
+    adopt_dump(source);
+    look_for_map(source);
+    if (source->map)
+        jit_file_name(source->map, own, count, receive, context);
+    if (source->dump)
+        jit_file_name(source->dump, own, count, receive, context);
+    pthread_mutex_unlock(&source->lock);
 }

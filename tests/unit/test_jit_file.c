@@ -49,8 +49,8 @@ static void receive(size_t index, const struct source_name *names, size_t depth,
 static const char *name(struct runtime *runtime, uint64_t address, uint64_t time_ns)
 {
     runtime->name[0] = '\0';
-    jit_file_name(runtime->file, &(struct jit_sample){address, {time_ns, time_ns}}, 1, receive,
-                  runtime);
+    jit_file_name(runtime->file, &(struct jit_sample){address, {time_ns, time_ns}, false}, 1,
+                  receive, runtime);
     return runtime->name;
 }
 
@@ -139,7 +139,8 @@ static void a_dump_has_exact_times(void **state)
 static void the_log_is_bounded_and_keeps_what_is_sampled(void **state)
 {
     g_autoptr(GArray) log = g_array_new(false, false, sizeof(struct jit_block));
-    const struct jit_sample samples[] = {{0, {1, 1}}, {16, {1, 1}}, {32, {1, 1}}, {32, {9, 9}}};
+    const struct jit_sample samples[] = {
+        {0, {1, 1}, false}, {16, {1, 1}, false}, {32, {1, 1}, false}, {32, {9, 9}, false}};
     struct jit_candidates found[G_N_ELEMENTS(samples)];
 
     (void)state;

@@ -71,7 +71,7 @@ static void offer(struct jit_block *block, const struct jit_sample *sample,
     bool before = block->made.latest_ns <= sample->taken.earliest_ns;
     bool after = block->made.earliest_ns > sample->taken.latest_ns;
 
-    if (before || (candidates->count == 0 && !block->replaces_forgotten)) {
+    if (before || (candidates->count == 0 && !block->replaces_forgotten && !sample->inherited)) {
         /* Some runtimes report code a while after it first ran, and a JVM only when asked. */
         *candidates = (struct jit_candidates){block, block, 1};
     } else if (!after) {

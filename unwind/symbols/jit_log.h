@@ -27,6 +27,7 @@ struct jit_block {
 struct jit_sample {
     uint64_t address;
     struct time_span taken;
+    bool inherited; /* the address held code before any block of this log */
 };
 
 /* The blocks that a sample may have been in, as far as time can tell. */

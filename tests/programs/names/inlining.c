@@ -1,7 +1,7 @@
 /* inlining [MILLISECONDS]: spins two inlined calls deep in a function that is not exported. */
 #include <stdlib.h>
 
-#include "spin.h"
+#include "../burn.h"
 
 #ifndef OUTER
 #define OUTER outer
@@ -10,7 +10,7 @@
 static inline __attribute__((always_inline)) void inner(int milliseconds)
 {
     __asm__ volatile(".globl marker\nmarker: nop"); /* the marker */
-    SPIN(milliseconds);                             /* the loop */
+    burn(milliseconds);
 }
 
 static inline __attribute__((always_inline)) void middle(int milliseconds)
