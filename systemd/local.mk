@@ -7,6 +7,7 @@ unit_DATA = systemd/profd.service systemd/profd-push.service
 dist_unit_DATA = systemd/profd.socket
 dist_sysusers_DATA = systemd/sysusers.d/profd.conf
 sample_settings = profd.conf push.conf
+dist_man_MANS += docs/man/profd.8 docs/man/profd.conf.5
 
 EXTRA_DIST += $(unit_DATA:=.in) $(sample_settings:%=systemd/%)
 CLEANFILES += $(unit_DATA)

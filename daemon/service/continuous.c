@@ -48,6 +48,7 @@ bool continuous_start(struct continuous *continuous, struct server *server, enum
                      .frequency = config->frequency,
                      .bpf = config->bpf},
         .kind = kind,
+        .continuous = true,
         .target = directory,
         .event = DEFAULT_EVENT,
     };

@@ -19,8 +19,9 @@ libdaemon_a_SOURCES += \
 	daemon/service/upkeep.c daemon/service/upkeep.h \
 	daemon/service/usage.c daemon/service/usage.h
 
-check_PROGRAMS += tests/unit/test_config tests/unit/test_history tests/unit/test_labels \
+check_PROGRAMS += tests/unit/test_budget tests/unit/test_config tests/unit/test_history tests/unit/test_labels \
 	tests/unit/test_syscall_filter tests/bench/fill_history
+tests_unit_test_budget_LDADD = $(daemon_libs) $(CMOCKA_LIBS)
 tests_unit_test_config_LDADD = $(daemon_libs) $(CMOCKA_LIBS)
 tests_unit_test_history_LDADD = $(daemon_libs) $(CMOCKA_LIBS)
 tests_unit_test_labels_LDADD = $(daemon_libs) $(CMOCKA_LIBS)

@@ -153,7 +153,7 @@ bool setting_parse(const struct setting *setting, const char *text, void *object
     case SETTING_CHOICE:
         return parse_choice(setting, text, field, error);
     default:
-        return parse_ranged(setting, text, field, error);
+        return (!*text && !*setting->fallback) || parse_ranged(setting, text, field, error);
     }
 }
 
