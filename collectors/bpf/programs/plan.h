@@ -30,14 +30,15 @@ static __always_inline void plan_unknown_stack(struct capturer *c, __u64 sp)
     const struct mapping *mapping = &capture->mapping;
     const struct mm_struct *mm = c->task->mm;
     __u64 end = sp + UNKNOWN_STACK, holes_until = sp + PAGE;
+    /* A look-up ends in an interrupt, to unlock; and the heap's end says nothing of a stack's. */
+    long error = within(sp, mm->start_brk, mm->brk - mm->start_brk) ? -ENOENT : find_mapping(c, sp);
 
-    if (find_mapping(c, sp) == 0) {
-        if (mapping->end <= end)
-            end = holes_until = mapping->end;
-        else if (mapping->end - mapping->start <= LARGEST_STACK_MAPPING &&
-                 !within(sp, mm->start_brk, mm->brk - mm->start_brk))
-            end = mapping->end;
-    }
+    if (error == -EBUSY)
+        end = sp + capture->budget; /* seldom, so it may cost more */
+    else if (!error && mapping->end <= end)
+        end = holes_until = mapping->end;
+    else if (!error && mapping->end - mapping->start <= LARGEST_STACK_MAPPING)
+        end = mapping->end;
     /* Where stacks adjoin, the first hole is the unused end of the next one. */
     plan_range(capture, sp, end, holes_until);
 }
