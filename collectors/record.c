@@ -215,6 +215,7 @@ bool record_decode_process_event(const struct perf_event_header *record,
 uint64_t record_lost_count(const struct perf_event_header *record)
 {
     struct cursor cursor = body_of(record);
-    cursor_u64(&cursor);
+    if (record->type == PERF_RECORD_LOST)
+        cursor_u64(&cursor);
     return cursor_u64(&cursor);
 }

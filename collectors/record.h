@@ -28,5 +28,5 @@ bool record_decode_sample(const struct perf_event_header *record,
 bool record_decode_process_event(const struct perf_event_header *record,
                                  const struct perf_event_attr *attr, struct process_event *event);
 
-/* The number of records that a PERF_RECORD_LOST stands for. */
+/* The number of records that a PERF_RECORD_LOST or PERF_RECORD_LOST_SAMPLES stands for. */
 uint64_t record_lost_count(const struct perf_event_header *record);

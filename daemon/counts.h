@@ -12,6 +12,9 @@
 #include "daemon/identity.h"
 #include "unwind/unwinder.h"
 
+/* About 4 ms. JIT code whose place is taken again within that time may get the wrong name. */
+#define JIT_TIME_STEP_NS (UINT64_C(1) << 22)
+
 /*
  * A run of frames, under its callers' run. Stacks share runs from the root down, which costs a
  * sample a few look-ups where a tree of single frames would cost one for each.

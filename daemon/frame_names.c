@@ -2,11 +2,9 @@
 
 #include "collectors/privileged.h"
 #include "daemon/code.h"
+#include "daemon/counts.h"
 
 #include "unwind/symbols/demangle.h"
-
-/* A sample's time is rounded up to the end of a step of this length. */
-#define JIT_TIME_STEP_NS (UINT64_C(1) << 22)
 
 /* An address, and the run of `ids` that holds its frames, outermost first. */
 struct named_address {

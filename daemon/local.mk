@@ -62,4 +62,14 @@ libdaemon_a_SOURCES += \
 	daemon/view.c \
 	daemon/view.h \
 	daemon/worker.c \
-	daemon/worker.h
+	daemon/worker.h \
+	daemon/witness.c \
+	daemon/witness.h
+
+libdaemon_a_SOURCES += \
+	daemon/inspection.c \
+	daemon/inspection.h \
+	daemon/replay/recorded_files.c \
+	daemon/replay/recorded_files.h \
+	daemon/replay/replay.c \
+	daemon/replay/replay.h

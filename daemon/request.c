@@ -2,6 +2,7 @@
 
 #include <inttypes.h>
 
+#include "daemon/inspection.h"
 #include "daemon/renaming.h"
 #include "daemon/status.h"
 #include "daemon/stream.h"
@@ -83,6 +84,9 @@ static const struct operation {
     {"attach", request_attach, true},
     {"history", request_history, true},
     {"name", request_name, false},
+    {"replay", inspection_replay, false},
+    {"explain", inspection_explain, false},
+    {"steps", inspection_steps, false},
     {"stop", stop, false},
     {"status", status, false},
 };

@@ -3,11 +3,10 @@
 #include <string.h>
 
 #include "daemon/sample_input.h"
+#include "daemon/witness.h"
 
 /* Twice kernel.perf_event_max_stack's default. */
 #define MAX_KERNEL_FRAMES 256
-/* About 4 ms. JIT code whose place is taken again within that time may get the wrong name. */
-#define JIT_TIME_STEP_NS (UINT64_C(1) << 22)
 
 struct tally *tally_new(struct dso_cache *cache)
 {
@@ -78,6 +77,8 @@ bool tally_try(struct tally *tally, const struct image *image, const struct samp
     tally->totals.samples++;
     tally->totals.kernel_only += kernel_only;
     tally->totals.incomplete += !whole && !kernel_only;
+    if (!kernel_only)
+        witness_see(tally->unwinder, &tally->input, &tally->result);
     return true;
 }
 

@@ -6,8 +6,8 @@
 
 /* In the order of --help. */
 static const struct command *const commands[] = {
-    &record_command, &attach_command, &export_command, &diff_command,
-    &top_command,    &status_command, &doctor_command, &push_command,
+    &record_command, &attach_command, &export_command,  &diff_command, &top_command,
+    &status_command, &doctor_command, &explain_command, &push_command,
 };
 
 static void print_usage(FILE *stream)

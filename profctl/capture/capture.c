@@ -106,8 +106,6 @@ static bool handle_reply(struct session *session, const json_t *reply, GError **
         show_progress(session, reply);
     } else if (g_str_equal(type, "missed")) {
         session->missed_windows += (int64_t)number_in(reply, "windows");
-    } else if (g_str_equal(type, "note")) {
-        cli_note("%s", json_string_value(json_object_get(reply, "message")));
     } else if (g_str_equal(type, "done")) {
         session->done = true;
     }
