@@ -86,7 +86,7 @@ def public_profctl(root):
 @pytest.fixture(scope="session")
 def nobody(root):
     """What to put before a command to run it as an ordinary user who may sample."""
-    level = int(Path("/proc/sys/kernel/perf_event_paranoid").read_text())
+    level = int(harness.PARANOIA.read_text())
     if level != 2:
         pytest.skip(f"needs perf_event_paranoid 2, not {level}; the guest tests set it")
     return harness.AS_NOBODY

@@ -14,6 +14,7 @@ import paths
 # Stack copies hold the environment, so programs under test get a bare one.
 ENVIRONMENT = {"PATH": "/usr/local/bin:/usr/bin:/bin", "LANG": "C.UTF-8",
                "G_SLICE": "always-malloc", "G_DEBUG": "fatal-criticals"}
+PARANOIA = Path("/proc/sys/kernel/perf_event_paranoid")
 NOBODY = 65534
 AS_NOBODY = ["setpriv", f"--reuid={NOBODY}", f"--regid={NOBODY}", "--clear-groups"]
 
@@ -56,6 +57,17 @@ def started(command, env=None, **options):
             yield process
         finally:
             process.kill()
+
+
+@contextlib.contextmanager
+def samply_allowed():
+    """samply refuses to start above perf_event_paranoid 1, even as root. For benchmarks only."""
+    before = PARANOIA.read_text()
+    PARANOIA.write_text(str(min(int(before), 1)))
+    try:
+        yield
+    finally:
+        PARANOIA.write_text(before)
 
 
 class Stacks(collections.Counter):

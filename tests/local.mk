@@ -7,3 +7,22 @@ check-local:
 	$(pytest) -m 'not guest' $(PYTEST_FLAGS)
 
 EXTRA_DIST += setup.cfg tests docs
+
+check_PROGRAMS += tests/bench/own_time tests/bench/floor
+tests_bench_floor_LDADD = $(daemon_libs)
+
+# So that the tests can be built by one user and run by another.
+check-programs: all
+	$(MAKE) $(AM_MAKEFLAGS) $(check_PROGRAMS)
+
+# BENCH names some of them, as in: make bench BENCH='cost export'
+bench: check-programs
+	$(subst G_SLICE=always-malloc,,$(test_environment)) $(PYTHON) $(srcdir)/tests/bench/run.py $(BENCH)
+
+.PHONY: check-programs bench
+
+# Here and in the guests, with one closing line.
+check-all: check-programs
+	$(pytest) $(PYTEST_FLAGS)
+
+.PHONY: check-all
