@@ -47,3 +47,11 @@ include systemd/local.mk
 include tests/local.mk
 include tests/oracle/local.mk
 include tests/guest/local.mk
+
+EXTRA_DIST += README.md bootstrap
+
+# What a linter that runs from the top of the sources needs to compile a file.
+print-flags:
+	$(info -I. -I$(abs_builddir) -std=gnu11 $(AM_CPPFLAGS))
+
+.PHONY: print-flags
