@@ -6,15 +6,17 @@
 #include <signal.h>
 #include <spawn.h>
 #include <sys/resource.h>
+#include <sys/socket.h>
+#include <sys/time.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
 #include "unwind/symbols/names.h"
 
-static void place_descriptors(posix_spawn_file_actions_t *actions, int output, const int *fds)
+static void place_descriptors(posix_spawn_file_actions_t *actions, int socket, const int *fds)
 {
     /* By way of numbers above all of them, since one may be where another has to go. */
-    int spare = MAX(output, CHILD_FD_END) + 1;
+    int spare = MAX(socket, CHILD_FD_END) + 1;
     for (int i = 0; fds && i < CHILD_FD_COUNT; i++)
         spare = MAX(spare, fds[i] + 1);
     for (int i = 0; fds && i < CHILD_FD_COUNT; i++) {
@@ -22,14 +24,15 @@ static void place_descriptors(posix_spawn_file_actions_t *actions, int output, c
             posix_spawn_file_actions_adddup2(actions, fds[i], spare + i);
     }
 
-    posix_spawn_file_actions_adddup2(actions, output, STDOUT_FILENO);
-    posix_spawn_file_actions_addopen(actions, STDIN_FILENO, "/dev/null", O_RDWR, 0);
+    posix_spawn_file_actions_adddup2(actions, socket, STDIN_FILENO);
+    posix_spawn_file_actions_adddup2(actions, socket, STDOUT_FILENO);
+
     /* The last words of a child that reaches its cap are not for the profiled command's terminal.
      */
-    posix_spawn_file_actions_adddup2(actions, STDIN_FILENO, STDERR_FILENO);
+    posix_spawn_file_actions_addopen(actions, STDERR_FILENO, "/dev/null", O_RDWR, 0);
     for (int i = 0; i < CHILD_FD_COUNT; i++)
-        posix_spawn_file_actions_adddup2(actions, fds && fds[i] >= 0 ? spare + i : STDIN_FILENO,
-                                         CHILD_FD_ADDRESSES + i);
+        posix_spawn_file_actions_adddup2(actions, fds && fds[i] >= 0 ? spare + i : STDERR_FILENO,
+                                         CHILD_FD_FILE + i);
     posix_spawn_file_actions_addclosefrom_np(actions, CHILD_FD_END);
 }
 
@@ -42,7 +45,8 @@ int child_start(struct child *child, const char *task, const char *argument,
     sigset_t none;
     int ends[2];
 
-    if (pipe2(ends, O_CLOEXEC) < 0)
+    *child = (struct child){0};
+    if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends) < 0)
         return -errno;
     posix_spawn_file_actions_init(&actions);
     place_descriptors(&actions, ends[1], fds);
@@ -61,30 +65,50 @@ int child_start(struct child *child, const char *task, const char *argument,
     if (error)
         close(ends[0]);
     else
-        child->output = ends[0];
+        child->socket = ends[0];
     return -error;
 }
 
-static uint64_t nanoseconds(struct timeval time)
+static void raise_peak(struct child_usage *usage, uint64_t bytes)
 {
-    return (uint64_t)time.tv_sec * 1000000000 + (uint64_t)time.tv_usec * 1000;
+    uint_least64_t highest = usage->peak_bytes;
+
+    while (bytes > highest && !atomic_compare_exchange_weak(&usage->peak_bytes, &highest, bytes))
+        continue;
 }
 
-uint64_t child_finish(struct child *child, uint64_t peak_bytes, struct child_usage *usage)
+static uint64_t charge(struct child *child, uint64_t total_ns, struct child_usage *usage)
+{
+    uint64_t new_ns = total_ns - MIN(total_ns, child->cpu_ns);
+
+    usage->count += child->cpu_ns == 0;
+    usage->cpu_ns += new_ns;
+    child->cpu_ns += new_ns;
+    return new_ns;
+}
+
+uint64_t child_account(struct child *child, uint64_t peak_bytes, struct child_usage *usage)
+{
+    struct timespec used;
+    clockid_t clock;
+
+    child->has_reported_peak = peak_bytes > 0;
+    raise_peak(usage, peak_bytes);
+    if (clock_getcpuclockid(child->pid, &clock) != 0 || clock_gettime(clock, &used) < 0)
+        return 0;
+    return charge(child, (uint64_t)used.tv_sec * 1000000000 + used.tv_nsec, usage);
+}
+
+void child_finish(struct child *child, struct child_usage *usage)
 {
     struct rusage used = {0};
+    struct timeval total;
 
-    if (child->output >= 0)
-        close(child->output);
+    close(child->socket);
     kill(child->pid, SIGKILL);
     TEMP_FAILURE_RETRY(wait4(child->pid, NULL, 0, &used));
-
-    uint64_t cpu_ns = nanoseconds(used.ru_utime) + nanoseconds(used.ru_stime);
-    uint64_t peak = peak_bytes ? peak_bytes : (uint64_t)used.ru_maxrss * 1024;
-    uint_least64_t highest = usage->peak_bytes;
-    while (peak > highest && !atomic_compare_exchange_weak(&usage->peak_bytes, &highest, peak))
-        continue;
-    usage->count++;
-    usage->cpu_ns += cpu_ns;
-    return cpu_ns;
+    timeradd(&used.ru_utime, &used.ru_stime, &total);
+    charge(child, ((uint64_t)total.tv_sec * G_USEC_PER_SEC + total.tv_usec) * 1000, usage);
+    if (!child->has_reported_peak)
+        raise_peak(usage, (uint64_t)used.ru_maxrss * 1024);
 }

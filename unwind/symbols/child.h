@@ -5,6 +5,7 @@
 #pragma once
 
 #include <stdatomic.h>
+#include <stdbool.h>
 #include <stdint.h>
 #include <sys/types.h>
 
@@ -15,24 +16,28 @@ struct child_usage {
 
 struct child {
     pid_t pid;
-    int output; /* a pipe from its standard output */
+    int socket;      /* to its standard input and output */
+    uint64_t cpu_ns; /* accounted for so far */
+    bool has_reported_peak;
 };
 
-/* The descriptors that a child is given appear under these numbers. */
+/* The files that a child is given appear under these numbers. */
 enum {
-    CHILD_FD_ADDRESSES = 3,
-    CHILD_FD_FILE,
+    CHILD_FD_FILE = 3,
     CHILD_FD_SUPPLEMENT,
     CHILD_FD_END,
 };
-#define CHILD_FD_COUNT (CHILD_FD_END - CHILD_FD_ADDRESSES)
+#define CHILD_FD_COUNT (CHILD_FD_END - CHILD_FD_FILE)
 
 /* `fds` may be NULL, and any of them negative. Returns 0 or a negative errno. */
 int child_start(struct child *child, const char *task, const char *argument,
                 const int fds[CHILD_FD_COUNT], char *const *environment);
 
 /*
- * Ends the child if it still runs, and accounts for it. `peak_bytes` is its own report or 0: the
- * kernel's figure is never less than the parent's size. Returns the CPU time that it used.
+ * Adds what a child has used so far, and returns the CPU time that is new. `peak_bytes` is its own
+ * report, or 0: the kernel's figure is never less than the parent's size.
  */
-uint64_t child_finish(struct child *child, uint64_t peak_bytes, struct child_usage *usage);
+uint64_t child_account(struct child *child, uint64_t peak_bytes, struct child_usage *usage);
+
+/* Ends the child if it still runs, and accounts for the rest. */
+void child_finish(struct child *child, struct child_usage *usage);

@@ -2,14 +2,34 @@
 
 #include <glib.h>
 #include <inttypes.h>
+#include <poll.h>
+#include <pthread.h>
 #include <stdio.h>
-#include <sys/mman.h>
+#include <sys/socket.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 #include "unwind/symbols/elf_file.h"
 
 #define MAX_ANSWER_BYTES_PER_ADDRESS 4096
 #define MAX_ANSWER_BYTES_BESIDES (1 << 20)
+
+#define MAX_WAITING 2
+#define COSTLY_NS 8000000
+#define MAX_KEPT_US (10 * G_TIME_SPAN_SECOND)
+
+struct reader {
+    struct child child;
+    char *subject; /* its task and its files */
+    int64_t started_us;
+};
+
+struct debug_readers {
+    pthread_mutex_t lock;
+    GQueue waiting; /* the one that has waited longest first */
+    char *memory_bytes;
+    struct child_usage *usage;
+};
 
 struct answers {
     FILE *stream;
@@ -69,34 +89,147 @@ static uint64_t read_answers(FILE *stream, size_t count, names_fn *receive, void
     return 0;
 }
 
-static bool start(const struct debug_query *query, struct child *child)
+struct debug_readers *debug_readers_new(uint64_t memory_bytes, struct child_usage *usage)
 {
-    g_autofree char *memory = g_strdup_printf("%" PRIu64, query->memory_bytes);
-    int addresses = memfd_create("addresses", MFD_CLOEXEC);
-    ssize_t size = (ssize_t)(query->count * sizeof *query->addresses);
+    struct debug_readers *readers = g_new0(struct debug_readers, 1);
 
-    if (addresses < 0)
-        return false;
-    bool started = write(addresses, query->addresses, size) == size &&
-                   child_start(child, query->task, memory,
-                               (int[]){addresses, query->file, query->supplement}, environ) == 0;
-    close(addresses);
-    return started;
+    pthread_mutex_init(&readers->lock, NULL);
+    readers->memory_bytes = g_strdup_printf("%" PRIu64, memory_bytes);
+    readers->usage = usage;
+    return readers;
 }
 
-uint64_t debug_query_run(const struct debug_query *query, struct child_usage *usage,
+static void dismiss(struct debug_readers *readers, struct reader *reader)
+{
+    if (!reader)
+        return;
+    child_finish(&reader->child, readers->usage);
+    g_free(reader->subject);
+    g_free(reader);
+}
+
+void debug_readers_free(struct debug_readers *readers)
+{
+    while (readers->waiting.length > 0)
+        dismiss(readers, g_queue_pop_head(&readers->waiting));
+    pthread_mutex_destroy(&readers->lock);
+    g_free(readers->memory_bytes);
+    g_free(readers);
+}
+
+/* Takes out the reader that waits with `subject`, which may be NULL, and sweeps on the way. */
+static struct reader *take_waiting(struct debug_readers *readers, const char *subject)
+{
+    struct reader *found = NULL;
+
+    pthread_mutex_lock(&readers->lock);
+    for (guint left = readers->waiting.length; left > 0; left--) {
+        struct reader *reader = g_queue_pop_head(&readers->waiting);
+        if (left > MAX_WAITING || poll(&(struct pollfd){reader->child.socket, POLLIN, 0}, 1, 0))
+            dismiss(readers, reader);
+        else if (!found && g_strcmp0(reader->subject, subject) == 0)
+            found = reader;
+        else
+            g_queue_push_tail(&readers->waiting, reader);
+    }
+    pthread_mutex_unlock(&readers->lock);
+    return found;
+}
+
+void debug_readers_sweep(struct debug_readers *readers)
+{
+    take_waiting(readers, NULL);
+}
+
+static void keep_or_dismiss(struct debug_readers *readers, struct reader *reader, bool more_soon)
+{
+    if (!more_soon || !reader->child.has_reported_peak || reader->child.cpu_ns < COSTLY_NS ||
+        g_get_monotonic_time() - reader->started_us > MAX_KEPT_US) {
+        dismiss(readers, reader);
+        return;
+    }
+    pthread_mutex_lock(&readers->lock);
+    g_queue_push_tail(&readers->waiting, reader);
+    pthread_mutex_unlock(&readers->lock);
+    debug_readers_sweep(readers);
+}
+
+static char *subject_of(const struct debug_query *query)
+{
+    struct stat file = {0};
+
+    fstat(query->file, &file);
+    return g_strdup_printf("%s %ju %ju %jd.%ld %d", query->task, (uintmax_t)file.st_dev,
+                           (uintmax_t)file.st_ino, (intmax_t)file.st_ctim.tv_sec,
+                           (long)file.st_ctim.tv_nsec, query->supplement >= 0);
+}
+
+static struct reader *start(struct debug_readers *readers, const struct debug_query *query)
+{
+    g_autofree struct reader *reader = g_new0(struct reader, 1);
+
+    if (child_start(&reader->child, query->task, readers->memory_bytes,
+                    (int[]){query->file, query->supplement}, environ) < 0)
+        return NULL;
+    reader->subject = subject_of(query);
+    reader->started_us = g_get_monotonic_time();
+    return g_steal_pointer(&reader);
+}
+
+static bool send_all(int socket, const void *bytes, size_t size)
+{
+    for (ssize_t sent; size > 0; size -= sent, bytes = (const char *)bytes + sent) {
+        sent = TEMP_FAILURE_RETRY(send(socket, bytes, size, MSG_NOSIGNAL));
+        if (sent < 0)
+            return false;
+    }
+    return true;
+}
+
+/* Returns false unless the child has said that it has taken the query. */
+static bool put_query(const struct reader *reader, const struct debug_query *query)
+{
+    int socket = reader->child.socket;
+    char taken;
+
+    return send_all(socket, &(uint64_t){query->count}, sizeof(uint64_t)) &&
+           send_all(socket, query->addresses, query->count * sizeof *query->addresses) &&
+           TEMP_FAILURE_RETRY(recv(socket, &taken, 1, 0)) == 1;
+}
+
+static struct reader *find_reader(struct debug_readers *readers, const struct debug_query *query)
+{
+    g_autofree char *subject = subject_of(query);
+    struct reader *reader = take_waiting(readers, subject);
+
+    if (reader && put_query(reader, query))
+        return reader;
+    dismiss(readers, reader);
+    reader = start(readers, query);
+    if (reader && put_query(reader, query))
+        return reader;
+    dismiss(readers, reader);
+    return NULL;
+}
+
+static ssize_t read_socket(void *socket, char *bytes, size_t size)
+{
+    return TEMP_FAILURE_RETRY(read(*(int *)socket, bytes, size));
+}
+
+uint64_t debug_query_run(struct debug_readers *readers, const struct debug_query *query,
                          names_fn *receive, void *context)
 {
-    struct child child;
-    uint64_t peak_bytes = 0;
-
-    if (query->count == 0 || !start(query, &child))
+    struct reader *reader = query->count > 0 ? find_reader(readers, query) : NULL;
+    if (!reader)
         return 0;
-    FILE *stream = fdopen(child.output, "r");
-    if (stream) {
-        peak_bytes = read_answers(stream, query->count, receive, context);
+
+    FILE *stream =
+        fopencookie(&reader->child.socket, "r", (cookie_io_functions_t){.read = read_socket});
+    uint64_t peak_bytes = stream ? read_answers(stream, query->count, receive, context) : 0;
+    if (stream)
         fclose(stream);
-        child.output = -1;
-    }
-    return child_finish(&child, peak_bytes, usage);
+    uint64_t cpu_ns = child_account(&reader->child, peak_bytes, readers->usage);
+    keep_or_dismiss(readers, reader, query->more_soon);
+    return cpu_ns;
 }

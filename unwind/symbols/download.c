@@ -70,7 +70,7 @@ void downloads_free(struct downloads *downloads)
         return;
     for (guint i = 0; i < downloads->running->len; i++) {
         struct download *download = downloads->running->pdata[i];
-        child_finish(&download->child, 0, downloads->usage);
+        child_finish(&download->child, downloads->usage);
     }
     g_ptr_array_unref(downloads->running);
     g_hash_table_unref(downloads->by_build_id);
@@ -81,7 +81,7 @@ void downloads_free(struct downloads *downloads)
 
 static bool collect(struct downloads *downloads, struct download *download, int wait_ms)
 {
-    struct pollfd output = {.fd = download->child.output, .events = POLLIN};
+    struct pollfd output = {.fd = download->child.socket, .events = POLLIN};
     char answer[PATH_MAX] = "";
 
     if (TEMP_FAILURE_RETRY(poll(&output, 1, wait_ms)) <= 0)
@@ -90,7 +90,7 @@ static bool collect(struct downloads *downloads, struct download *download, int 
         downloads->impatient_until_us = g_get_monotonic_time() + IMPATIENT_US;
     else if (answer[0])
         download->path = g_strdup(answer);
-    child_finish(&download->child, 0, downloads->usage);
+    child_finish(&download->child, downloads->usage);
     g_ptr_array_remove(downloads->running, download);
     return true;
 }

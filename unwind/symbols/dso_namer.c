@@ -19,7 +19,7 @@
 
 struct dso_namer {
     struct downloads *downloads;
-    uint64_t child_memory_bytes;
+    struct debug_readers *readers;
     struct child_usage usage;
     atomic_uint_least64_t addresses;
 };
@@ -50,8 +50,9 @@ struct dso_namer *dso_namer_new(const struct dso_namer_options *options)
 
     namer->downloads =
         downloads_new(options->debuginfod_urls, options->download_wait_ms, &namer->usage);
-    namer->child_memory_bytes =
-        options->child_memory_bytes ? options->child_memory_bytes : DEFAULT_CHILD_MEMORY;
+    namer->readers = debug_readers_new(options->child_memory_bytes ? options->child_memory_bytes
+                                                                   : DEFAULT_CHILD_MEMORY,
+                                       &namer->usage);
     return namer;
 }
 
@@ -59,12 +60,14 @@ void dso_namer_free(struct dso_namer *namer)
 {
     if (!namer)
         return;
+    debug_readers_free(namer->readers);
     downloads_free(namer->downloads);
     g_free(namer);
 }
 
 void dso_namer_read_stats(struct dso_namer *namer, struct dso_namer_stats *stats)
 {
+    debug_readers_sweep(namer->readers);
     *stats = (struct dso_namer_stats){
         .addresses = namer->addresses,
         .children = namer->usage.count,
@@ -149,7 +152,7 @@ static void read_debug_info(struct batch *batch, const struct elf_file *file)
         .file = file->fd,
         .supplement = state->files.supplement_fd,
         .addresses = addresses,
-        .memory_bytes = batch->namer->child_memory_bytes,
+        .more_soon = !batch->thrifty,
     };
     /* No unit covers a stub, and finding that out would take reading them all. */
     for (size_t i = 0; i < batch->count; i++) {
@@ -158,7 +161,7 @@ static void read_debug_info(struct batch *batch, const struct elf_file *file)
             addresses[query.count++] = batch->addresses[i];
         }
     }
-    uint64_t cpu_ns = debug_query_run(&query, &batch->namer->usage, receive_debug_names, batch);
+    uint64_t cpu_ns = debug_query_run(batch->namer->readers, &query, receive_debug_names, batch);
     if (batch->thrifty)
         state->paid_until_us =
             MAX(state->paid_until_us, now_us) + (int64_t)cpu_ns / 1000 * THRIFTY_SHARE;
@@ -175,8 +178,7 @@ static void name_batch(struct batch *batch)
         .addresses = batch->addresses,
         .count = batch->count,
         .cache = batch->state->cache,
-        .usage = &batch->namer->usage,
-        .child_memory_bytes = batch->namer->child_memory_bytes,
+        .readers = batch->namer->readers,
     };
     const struct elf_file *dwarf = debug_file_has_dwarf(debug) ? debug : binary;
     size_t depth;
@@ -239,6 +241,7 @@ static void name_addresses(struct batch batch, const uint64_t *addresses, size_t
         name_cache_remove(state->cache, missing[i]);
     slot->bytes = name_cache_bytes(state->cache);
     dso_unlock_names(batch.dso);
+    debug_readers_sweep(batch.namer->readers);
 }
 
 void dso_namer_name(struct dso_namer *namer, struct dso *dso, const uint64_t *addresses,

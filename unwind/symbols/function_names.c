@@ -73,9 +73,9 @@ static void name_from_mini_debug_info(struct pass *pass)
         .supplement = -1,
         .addresses = search->addresses,
         .count = search->count,
-        .memory_bytes = search->child_memory_bytes,
+
     };
-    debug_query_run(&query, search->usage, receive_mini_symbol, pass);
+    debug_query_run(search->readers, &query, receive_mini_symbol, pass);
 }
 
 /* A stub that leads to an IFUNC of the same file is known by the symbol of the resolver. */

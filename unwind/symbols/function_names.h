@@ -11,8 +11,7 @@ struct function_search {
     const uint64_t *addresses;             /* ascending */
     size_t count;
     struct name_cache *cache; /* holds the strings */
-    struct child_usage *usage;
-    uint64_t child_memory_bytes;
+    struct debug_readers *readers;
 };
 
 struct function_name {

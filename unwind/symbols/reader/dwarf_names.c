@@ -207,17 +207,19 @@ static void report(const GArray *places, size_t index, names_fn *receive, void *
     receive(index, names, depth, context);
 }
 
-/* Frees next to nothing: the child is about to exit. */
-void dwarf_names_find(int fd, int supplement_fd, const uint64_t *addresses, size_t count,
-                      names_fn *receive, void *context)
+Dwarf *dwarf_names_open(int fd, int supplement_fd)
 {
-    Dwarf *dwarf = dwarf_image_open(fd);
-    if (!dwarf)
-        return;
-    Dwarf *supplement = dwarf_image_open(supplement_fd);
-    if (supplement)
-        dwarf_setalt(dwarf, supplement);
+    Dwarf *dwarf = dwarf_image_open(fd), *supplement = dwarf_image_open(supplement_fd);
 
+    if (dwarf && supplement)
+        dwarf_setalt(dwarf, supplement);
+    return dwarf;
+}
+
+/* Frees next to nothing: the child has seconds to live. */
+void dwarf_names_find(Dwarf *dwarf, const uint64_t *addresses, size_t count, names_fn *receive,
+                      void *context)
+{
     g_autofree GArray **places = g_new0(GArray *, count);
     struct search search = {addresses, places, g_hash_table_new(NULL, NULL)};
     units_visit(dwarf, addresses, count, read_unit, &search);

@@ -1,4 +1,4 @@
-/* The child's entry: confines itself, answers one query on its standard output, and exits. */
+/* The child's entry: confines itself, and answers queries about one file until they stop. */
 #include <errno.h>
 #include <fcntl.h>
 #include <lzma.h>
@@ -9,7 +9,7 @@
 #include <sys/mman.h>
 #include <sys/prctl.h>
 #include <sys/resource.h>
-#include <sys/stat.h>
+
 #include <unistd.h>
 
 #include "unwind/symbols/debug_query.h"
@@ -39,16 +39,16 @@ static void limit(int resource, uint64_t value)
 static void confine(uint64_t memory_bytes)
 {
     static const int allowed[] = {
-        SCMP_SYS(read),         SCMP_SYS(pread64),       SCMP_SYS(write),
-        SCMP_SYS(fstat),        SCMP_SYS(fstat64),       SCMP_SYS(newfstatat),
-        SCMP_SYS(statx),        SCMP_SYS(fcntl),         SCMP_SYS(fcntl64),
-        SCMP_SYS(mmap),         SCMP_SYS(mmap2),         SCMP_SYS(munmap),
-        SCMP_SYS(mremap),       SCMP_SYS(mprotect),      SCMP_SYS(madvise),
-        SCMP_SYS(brk),          SCMP_SYS(futex),         SCMP_SYS(memfd_create),
-        SCMP_SYS(rt_sigaction), SCMP_SYS(rt_sigreturn),  SCMP_SYS(rt_sigprocmask),
-        SCMP_SYS(sigaltstack),  SCMP_SYS(exit_group),    SCMP_SYS(gettid),
-        SCMP_SYS(timer_create), SCMP_SYS(timer_settime), SCMP_SYS(timer_settime64),
-        SCMP_SYS(timer_delete),
+        SCMP_SYS(read),          SCMP_SYS(pread64),         SCMP_SYS(write),
+        SCMP_SYS(fstat),         SCMP_SYS(fstat64),         SCMP_SYS(newfstatat),
+        SCMP_SYS(statx),         SCMP_SYS(fcntl),           SCMP_SYS(fcntl64),
+        SCMP_SYS(mmap),          SCMP_SYS(mmap2),           SCMP_SYS(munmap),
+        SCMP_SYS(mremap),        SCMP_SYS(mprotect),        SCMP_SYS(madvise),
+        SCMP_SYS(brk),           SCMP_SYS(futex),           SCMP_SYS(memfd_create),
+        SCMP_SYS(rt_sigaction),  SCMP_SYS(rt_sigreturn),    SCMP_SYS(rt_sigprocmask),
+        SCMP_SYS(sigaltstack),   SCMP_SYS(exit_group),      SCMP_SYS(gettid),
+        SCMP_SYS(alarm),         SCMP_SYS(setitimer),       SCMP_SYS(timer_create),
+        SCMP_SYS(timer_settime), SCMP_SYS(timer_settime64), SCMP_SYS(timer_delete),
     };
 
     /* Unlike RLIMIT_AS, this leaves out mapped files and sections that are not inflated. */
@@ -56,7 +56,6 @@ static void confine(uint64_t memory_bytes)
         limit(RLIMIT_DATA, memory_bytes);
     limit(RLIMIT_CPU, MAX_CPU_SECONDS);
     limit(RLIMIT_CORE, 0);
-    alarm(MAX_SECONDS);
 
     scmp_filter_ctx filter = seccomp_init(SCMP_ACT_ERRNO(EPERM));
     for (size_t i = 0; i < G_N_ELEMENTS(allowed); i++)
@@ -87,7 +86,7 @@ static void write_peak(int status_fd)
 {
     char status[4096] = "";
     const char *field =
-        read(status_fd, status, sizeof status - 1) > 0 ? strstr(status, "VmHWM:") : NULL;
+        pread(status_fd, status, sizeof status - 1, 0) > 0 ? strstr(status, "VmHWM:") : NULL;
 
     write_answer(field ? strtoul(field + strlen("VmHWM:"), NULL, 10) : 0, NULL, 0, NULL);
 }
@@ -116,10 +115,9 @@ static int unpack_mini_debug_info(const struct elf_file *file)
     return state == LZMA_STREAM_END ? fd : -1;
 }
 
-static void answer_from_mini_debug_info(const uint64_t *addresses, size_t count)
+static void answer_from_symbols(const struct elf_file *file, const uint64_t *addresses,
+                                size_t count)
 {
-    g_autoptr(ElfFile) outer = elf_file_open(CHILD_FD_FILE);
-    g_autoptr(ElfFile) file = elf_file_open(unpack_mini_debug_info(outer));
     g_autofree struct symbol_match *matches = g_new0(struct symbol_match, count);
     g_autoptr(GStringChunk) strings = g_string_chunk_new(ELF_STRING_MAX);
     g_autoptr(Demangler) demangler = demangler_new();
@@ -134,27 +132,46 @@ static void answer_from_mini_debug_info(const uint64_t *addresses, size_t count)
     }
 }
 
-static int answer_query(const char *task, uint64_t memory_bytes)
+/* Returns NULL at the end of the input. The alarm's signal ends the process. */
+static uint64_t *take_query(size_t *count)
+{
+    uint64_t length;
+
+    alarm(DEBUG_READER_IDLE_SECONDS);
+    if (fread(&length, sizeof length, 1, stdin) != 1)
+        return NULL;
+    alarm(MAX_SECONDS);
+    *count = length;
+    g_autofree uint64_t *addresses = g_new(uint64_t, *count);
+    if (fread(addresses, sizeof *addresses, *count, stdin) != *count ||
+        write(STDOUT_FILENO, "", 1) != 1)
+        return NULL;
+    return g_steal_pointer(&addresses);
+}
+
+static int answer_queries(const char *task, uint64_t memory_bytes)
 {
     int status_fd = open("/proc/self/status", O_RDONLY | O_CLOEXEC);
-    struct stat status;
-
-    if (fstat(CHILD_FD_ADDRESSES, &status) < 0)
-        return EXIT_FAILURE;
-    size_t count = status.st_size / sizeof(uint64_t);
-    const uint64_t *addresses =
-        mmap(NULL, status.st_size, PROT_READ, MAP_PRIVATE, CHILD_FD_ADDRESSES, 0);
-    if (addresses == MAP_FAILED)
-        return EXIT_FAILURE;
+    struct elf_file *symbols = NULL;
+    Dwarf *dwarf = NULL;
+    size_t count;
 
     confine(memory_bytes);
     lazy_sections_limit(memory_bytes / SECTION_SHARE);
     if (g_str_equal(task, DEBUG_TASK_MINI))
-        answer_from_mini_debug_info(addresses, count);
+        symbols = elf_file_open(unpack_mini_debug_info(elf_file_open(CHILD_FD_FILE)));
     else
-        dwarf_names_find(CHILD_FD_FILE, CHILD_FD_SUPPLEMENT, addresses, count, write_answer, NULL);
-    write_peak(status_fd);
-    return fflush(stdout) == 0 ? EXIT_SUCCESS : EXIT_FAILURE;
+        dwarf = dwarf_names_open(CHILD_FD_FILE, CHILD_FD_SUPPLEMENT);
+
+    for (uint64_t *addresses; (addresses = take_query(&count)); g_free(addresses)) {
+        if (dwarf)
+            dwarf_names_find(dwarf, addresses, count, write_answer, NULL);
+        else
+            answer_from_symbols(symbols, addresses, count);
+        write_peak(status_fd);
+        fflush(stdout);
+    }
+    return EXIT_SUCCESS;
 }
 
 int debug_reader_main(int argc, char **argv)
@@ -166,5 +183,5 @@ int debug_reader_main(int argc, char **argv)
     prctl(PR_SET_NAME, "profd-names");
     if (g_str_equal(argv[2], DEBUG_TASK_DOWNLOAD))
         _exit(download_main(argv[3]));
-    _exit(answer_query(argv[2], g_ascii_strtoull(argv[3], NULL, 10)));
+    _exit(answer_queries(argv[2], g_ascii_strtoull(argv[3], NULL, 10)));
 }
