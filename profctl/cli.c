@@ -27,6 +27,8 @@ void cli_options_clear(struct cli_options *options)
     g_free(options->output);
     g_free(options->format);
     g_free(options->title);
+    g_free(options->sysroot);
+    g_free(options->debug_dir);
     filter_clear(&options->filter);
 }
 
@@ -60,6 +62,12 @@ static void add_filter_options(GArray *entries, struct filter *filter, struct ra
 static void add_shared_options(GArray *entries, enum cli_flags flags, struct cli_options *options,
                                struct raw_options *raw)
 {
+    if (flags & CLI_BINARIES) {
+        add_text_option(entries, "sysroot", 0, &options->sysroot, "DIR",
+                        "Name a file's frames with the binaries under this root");
+        add_text_option(entries, "debug-dir", 0, &options->debug_dir, "DIR",
+                        "Name a file's frames with the debug files in here");
+    }
     if (flags & CLI_OUTPUT) {
         add_text_option(entries, "output", 'o', &options->output, "FILE",
                         "Write here: .html, .svg, .folded, .json, .pb.gz or -");

@@ -26,6 +26,7 @@ enum cli_flags {
     CLI_THREADS = 1 << 2,         /* --threads */
     CLI_FILTERS = 1 << 3,         /* --pid, --comm, --unit, --cgroup, --container, --pod, --kind */
     CLI_COMMAND_FOLLOWS = 1 << 4, /* options end at the first argument that is not one */
+    CLI_BINARIES = 1 << 5,        /* --sysroot, --debug-dir */
 };
 
 struct command {
@@ -42,6 +43,7 @@ typedef struct cli_options {
     char *socket;      /* --socket, else PROFD_SOCKET, else the default */
     bool socket_named; /* it is not the default, so nothing else may stand in for it */
     char *output, *format, *title;
+    char *sysroot, *debug_dir;
     gboolean threads;
     struct filter filter;
     char **arguments; /* what is not an option; ends with NULL */

@@ -21,7 +21,7 @@ static struct profile *read_side(char *argument, const char *state_dir,
 {
     const char *dots = find_range(argument);
     if (!dots)
-        return input_read((char *[]){argument, NULL}, &options->filter, error);
+        return input_read((char *[]){argument, NULL}, options, error);
     g_autofree char *since = g_strndup(argument, dots - argument);
     struct history_request request = {
         .options = options,
@@ -83,6 +83,6 @@ const struct command diff_command = {
     .examples = "profctl diff old.json new.json\n"
                 "profctl diff old.json new.json -o change.html\n"
                 "profctl diff 02:00..02:10 03:05..03:15 --unit nginx\n",
-    .flags = CLI_SOCKET | CLI_OUTPUT | CLI_THREADS | CLI_FILTERS,
+    .flags = CLI_SOCKET | CLI_OUTPUT | CLI_THREADS | CLI_FILTERS | CLI_BINARIES,
     .run = run_diff,
 };

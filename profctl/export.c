@@ -41,6 +41,11 @@ static bool check_source(Source *source, const struct cli_options *options, GErr
         g_set_error(error, CLI_ERROR, EXIT_USAGE, "choose one source: -d, --since, or files");
         return false;
     }
+    if ((options->sysroot || options->debug_dir) && options->argument_count == 0) {
+        g_set_error(error, CLI_ERROR, EXIT_USAGE,
+                    "--sysroot and --debug-dir work on files; save one with -o FILE.json");
+        return false;
+    }
     return !source->duration || duration_parse(source->duration, &source->duration_ms, error);
 }
 
@@ -75,7 +80,7 @@ static struct profile *read_source(const Source *source, const struct cli_option
                                    const struct format *format, GError **error)
 {
     if (options->argument_count > 0)
-        return input_read(options->arguments, &options->filter, error);
+        return input_read(options->arguments, options, error);
     if (!is_history(source))
         return read_live(options, source->duration_ms, error);
     struct history_request request = {
@@ -143,6 +148,6 @@ const struct command export_command = {
                 "profctl export web1.json web2.json -o fleet.svg\n"
                 "profctl export perf.data -o perf.pb.gz\n"
                 "grep malloc all.folded | profctl export - -o malloc.html\n",
-    .flags = CLI_SOCKET | CLI_OUTPUT | CLI_THREADS | CLI_FILTERS,
+    .flags = CLI_SOCKET | CLI_OUTPUT | CLI_THREADS | CLI_FILTERS | CLI_BINARIES,
     .run = run_export,
 };

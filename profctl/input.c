@@ -5,7 +5,7 @@
 #include <string.h>
 #include <unistd.h>
 
-#include "profctl/cli.h"
+#include "profctl/capture/replay.h"
 #include "profctl/formats/folded_read.h"
 #include "profctl/gathering.h"
 #include "proto/profile_json.h"
@@ -17,6 +17,7 @@
 
 struct file {
     const char *name;
+    const struct cli_options *options;
     int fd;
     GString *text; /* read, and not yet used */
     bool ended;
@@ -28,10 +29,10 @@ static bool fail(GError **error, int cause)
     return false;
 }
 
-static bool read_block(struct file *file, GError **error)
+static bool read_more(struct file *file, size_t wanted, GError **error)
 {
     size_t length = file->text->len;
-    g_string_set_size(file->text, length + BLOCK_SIZE);
+    g_string_set_size(file->text, length + wanted);
     while (length < file->text->len && !file->ended) {
         ssize_t size =
             TEMP_FAILURE_RETRY(read(file->fd, file->text->str + length, file->text->len - length));
@@ -50,7 +51,8 @@ static bool read_folded(struct file *file, struct gathering *gathering, GError *
     profile_add_window(profile, &(struct profile_window){0});
     g_autoptr(FoldedReader) reader = folded_reader_new(profile);
     while (!file->ended)
-        if (!folded_reader_feed(reader, file->text, false, error) || !read_block(file, error))
+        if (!folded_reader_feed(reader, file->text, false, error) ||
+            !read_more(file, BLOCK_SIZE, error))
             return false;
     if (!folded_reader_feed(reader, file->text, true, error))
         return false;
@@ -115,7 +117,8 @@ static bool read_json(struct file *file, const char *start, struct gathering *ga
 {
     size_t at = start - file->text->str;
     while (!file->ended)
-        if (file->text->len > MAX_JSON_BYTES ? !fail(error, EFBIG) : !read_block(file, error))
+        if (file->text->len > MAX_JSON_BYTES ? !fail(error, EFBIG)
+                                             : !read_more(file, BLOCK_SIZE, error))
             return false;
 
     const char *text = file->text->str;
@@ -137,9 +140,21 @@ static bool read_json(struct file *file, const char *start, struct gathering *ga
     return true;
 }
 
+static bool read_perf_data(struct file *file, struct gathering *gathering, GError **error)
+{
+    g_autoptr(Link) link =
+        replay_open(file->fd, file->options->sysroot, file->options->debug_dir, error);
+    struct profile *profile = link ? replay_receive(link, error) : NULL;
+    return profile && gathering_add(gathering, profile, error);
+}
+
 static bool read_contents(struct file *file, struct gathering *gathering, GError **error)
 {
-    if (!read_block(file, error))
+    if (!read_more(file, REPLAY_MAGIC_SIZE, error))
+        return false;
+    if (strcmp(file->text->str, REPLAY_MAGIC) == 0)
+        return read_perf_data(file, gathering, error);
+    if (!read_more(file, BLOCK_SIZE, error))
         return false;
     if (file->text->len == 0)
         cli_note("%s is empty", file->name);
@@ -158,12 +173,14 @@ static bool read_contents(struct file *file, struct gathering *gathering, GError
     return read_folded(file, gathering, error);
 }
 
-static bool read_path(const char *path, struct gathering *gathering, GError **error)
+static bool read_path(const char *path, const struct cli_options *options,
+                      struct gathering *gathering, GError **error)
 {
     bool is_stdin = strcmp(path, "-") == 0;
     g_autoptr(GString) text = g_string_new(NULL);
     struct file file = {.name = is_stdin ? "standard input" : path,
                         .fd = is_stdin ? dup(STDIN_FILENO) : open(path, O_RDONLY | O_CLOEXEC),
+                        .options = options,
                         .text = text};
     bool read = file.fd < 0 ? fail(error, errno) : read_contents(&file, gathering, error);
     if (file.fd >= 0)
@@ -173,12 +190,12 @@ static bool read_path(const char *path, struct gathering *gathering, GError **er
     return read;
 }
 
-struct profile *input_read(char *const *paths, const struct filter *filter, GError **error)
+struct profile *input_read(char *const *paths, const struct cli_options *options, GError **error)
 {
     g_auto(Gathering) gathering;
-    gathering_init(&gathering, filter);
+    gathering_init(&gathering, &options->filter);
     for (char *const *path = paths; *path; path++)
-        if (!read_path(*path, &gathering, error))
+        if (!read_path(*path, options, &gathering, error))
             return NULL;
     return gathering_finish(&gathering, error);
 }

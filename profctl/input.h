@@ -4,7 +4,7 @@
  */
 #pragma once
 
-#include "proto/filter.h"
+#include "profctl/cli.h"
 
-/* One profile from all of `paths`, which ends with NULL. Fails if the filter leaves nothing. */
-struct profile *input_read(char *const *paths, const struct filter *filter, GError **error);
+/* One profile from all of `paths`, which ends with NULL. Fails if the filters leave nothing. */
+struct profile *input_read(char *const *paths, const struct cli_options *options, GError **error);

@@ -48,6 +48,28 @@ def test_export_writes_what_it_has_when_ended(daemon, ending):
         assert ";hot" in process.communicate(timeout=60)[0] and process.returncode == 0
 
 
+def test_history_is_exported_and_compared(start_daemon, cgroup, program, tmp_path):
+    daemon = start_daemon("-F", "499", "--interval", "500ms")
+    with daemon.connect() as client:
+        client.send(op="subscribe")
+        idle = [client.receive() for _ in range(2)][-1]
+        with harness.started(cgroup.wrap([program])):
+            busy = []
+            while sum(window["samples"] for window in busy) < 200 or len(busy) < 2:
+                busy.append(client.receive())
+            client.receive()
+
+    def span(first, last):
+        return f"@{first['start_ms'] / 1000:.3f}", f"@{last['end_ms'] / 1000:.3f}"
+
+    since, until = span(busy[0], busy[-1])
+    stacks = export("--socket", daemon.socket, "--since", since, "--until", until)
+    assert sum(stacks.values()) == sum(window["samples"] for window in busy)
+    text = profctl("diff", "..".join(span(idle, idle)), f"{since}..{until}",
+                   "--socket", daemon.socket).stdout
+    assert re.search(r"^ +0.000 .* new  hot$", text, re.M), text
+
+
 class Terminal:
     def __init__(self, directory):
         self.command = ["tmux", "-S", directory / "tmux", "-f", "/dev/null"]
