@@ -122,7 +122,8 @@ function frameColor(frame) {
     let hash = 0;
     for (let i = 0; i < name.length; i++)
         hash = Math.imul(hash ^ name.charCodeAt(i), 0x9e3779b1);
-    return kindColor(data.kinds[frame], data.kinds[frame] === Kind.PROCESS ? 0 : hash / 2 ** 31);
+    // Eight shades, since the canvas is much faster with colours that it has parsed before.
+    return kindColor(data.kinds[frame], ((hash >> 29) + 0.5) / 3.5);
 }
 
 /** @param {number} strength from -1 for gone, through 0 for the same, to 1 for new */
@@ -152,14 +153,17 @@ function swatch(color) {
 }
 
 /**
- * Sizes the canvas for the screen's pixels, which clears it.
+ * Sizes the canvas for the screen's pixels, and clears it.
  * @param {HTMLCanvasElement} canvas
  */
 function prepareCanvas(canvas) {
-    canvas.width = Math.round(canvas.clientWidth * devicePixelRatio);
-    canvas.height = Math.round(canvas.clientHeight * devicePixelRatio);
+    const width = Math.round(canvas.clientWidth * devicePixelRatio);
+    const height = Math.round(canvas.clientHeight * devicePixelRatio);
+    if (canvas.width !== width || canvas.height !== height)
+        Object.assign(canvas, { width, height });
     const context = /** @type {CanvasRenderingContext2D} */ (canvas.getContext('2d'));
-    context.scale(devicePixelRatio, devicePixelRatio);
+    context.setTransform(devicePixelRatio, 0, 0, devicePixelRatio, 0, 0);
+    context.clearRect(0, 0, canvas.clientWidth, canvas.clientHeight);
     context.textBaseline = 'middle';
     return context;
 }
