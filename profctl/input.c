@@ -8,6 +8,7 @@
 #include "profctl/capture/replay.h"
 #include "profctl/formats/folded_read.h"
 #include "profctl/gathering.h"
+#include "profctl/renaming.h"
 #include "proto/profile_json.h"
 #include "proto/protocol.h"
 
@@ -20,7 +21,7 @@ struct file {
     const struct cli_options *options;
     int fd;
     GString *text; /* read, and not yet used */
-    bool ended;
+    bool ended, is_json;
 };
 
 static bool fail(GError **error, int cause)
@@ -116,6 +117,7 @@ static bool read_json(struct file *file, const char *start, struct gathering *ga
                       GError **error)
 {
     size_t at = start - file->text->str;
+    file->is_json = true;
     while (!file->ended)
         if (file->text->len > MAX_JSON_BYTES ? !fail(error, EFBIG)
                                              : !read_more(file, BLOCK_SIZE, error))
@@ -174,7 +176,7 @@ static bool read_contents(struct file *file, struct gathering *gathering, GError
 }
 
 static bool read_path(const char *path, const struct cli_options *options,
-                      struct gathering *gathering, GError **error)
+                      struct gathering *gathering, bool *has_json, GError **error)
 {
     bool is_stdin = strcmp(path, "-") == 0;
     g_autoptr(GString) text = g_string_new(NULL);
@@ -187,6 +189,7 @@ static bool read_path(const char *path, const struct cli_options *options,
         close(file.fd);
     if (!read)
         g_prefix_error(error, "%s: ", file.name);
+    *has_json |= file.is_json;
     return read;
 }
 
@@ -194,8 +197,13 @@ struct profile *input_read(char *const *paths, const struct cli_options *options
 {
     g_auto(Gathering) gathering;
     gathering_init(&gathering, &options->filter);
+    bool has_json = false;
     for (char *const *path = paths; *path; path++)
-        if (!read_path(*path, options, &gathering, error))
+        if (!read_path(*path, options, &gathering, &has_json, error))
             return NULL;
-    return gathering_finish(&gathering, error);
+    g_autoptr(Profile) profile = gathering_finish(&gathering, error);
+    /* A perf.data file was named with these directories to begin with. */
+    if (profile && has_json && (options->sysroot || options->debug_dir))
+        return renaming_apply(profile, options->sysroot, options->debug_dir, error);
+    return g_steal_pointer(&profile);
 }
