@@ -4,6 +4,7 @@
 
 #include "unwind/dso_private.h"
 #include "unwind/file_reader.h"
+#include "unwind/symbols/elf_file.h"
 
 #define MAX_SEGMENTS 256
 #define MAX_SECTIONS 256
@@ -21,20 +22,15 @@ static void read_segments(struct binary *binary, Elf *elf)
             binary->segment_count++;
 }
 
-static void read_sections(struct binary *binary, Elf *elf)
+static void read_sections(struct binary *binary)
 {
-    size_t names;
-    if (elf_getshdrstrndx(elf, &names))
-        return;
-    for (Elf_Scn *section = NULL; (section = elf_nextscn(elf, section));) {
-        GElf_Shdr header;
-        if (!gelf_getshdr(section, &header) || !(header.sh_flags & SHF_ALLOC))
+    g_autoptr(ElfFile) file = elf_file_open(binary->dso->fd);
+    for (size_t i = 0; file && i < MIN(file->section_count, MAX_SECTIONS); i++) {
+        const GElf_Shdr *section = &file->sections[i];
+        const char *name = elf_file_section_name(file, section);
+        if (!(section->sh_flags & SHF_ALLOC) || strlen(name) > MAX_SECTION_NAME)
             continue;
-        const char *name = elf_strptr(elf, names, header.sh_name);
-        if (!name || strlen(name) > MAX_SECTION_NAME ||
-            g_hash_table_size(binary->sections) >= MAX_SECTIONS)
-            continue;
-        struct extent extent = {header.sh_addr, header.sh_size};
+        struct extent extent = {section->sh_addr, section->sh_size};
         g_hash_table_insert(binary->sections, g_strdup(name), g_memdup2(&extent, sizeof(extent)));
         binary->other_bytes += sizeof(extent) + MAX_SECTION_NAME;
     }
@@ -57,7 +53,7 @@ struct binary *binary_new(struct dso *dso)
         binary->arch = architecture_by_machine(header.e_machine, word_size);
         binary->entry = header.e_entry;
         read_segments(binary, elf);
-        read_sections(binary, elf);
+        read_sections(binary);
     }
     elf_end(elf);
     return binary;

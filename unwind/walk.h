@@ -24,7 +24,8 @@ struct code_range {
 /* A frame's machine state. `site` is an address in the target's memory. */
 struct walk_state {
     struct code_site site;
-    uint32_t known;
+    bool frameless;
+ uint32_t known;
     uint64_t value[REGISTER_COUNT];
 };
 

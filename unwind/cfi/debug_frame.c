@@ -32,37 +32,29 @@ static bool decompress(Elf_Scn *section, const GElf_Shdr *header, bool gnu_style
            elf_compress(section, 0, 0) > 0;
 }
 
-/* Takes `elf`. */
-static uint8_t *read_section(Elf *elf, size_t *size)
+static uint8_t *read_section(int fd, size_t *size)
 {
-    size_t names;
-    uint8_t *contents = NULL;
-    for (Elf_Scn *section = NULL;
-         !contents && !elf_getshdrstrndx(elf, &names) && (section = elf_nextscn(elf, section));) {
-        GElf_Shdr header;
-        const char *name =
-            gelf_getshdr(section, &header) ? elf_strptr(elf, names, header.sh_name) : NULL;
-        bool gnu_style = !g_strcmp0(name, ".zdebug_frame");
-        if ((!gnu_style && g_strcmp0(name, ".debug_frame") != 0) || header.sh_type == SHT_NOBITS)
-            continue;
-        if (header.sh_size > MAX_SECTION_BYTES || !decompress(section, &header, gnu_style))
-            break;
-        Elf_Data *data = elf_getdata(section, NULL);
-        if (!data)
-            break;
-        contents = g_memdup2(data->d_buf, data->d_size);
-        *size = data->d_size;
-    }
+    g_autoptr(ElfFile) file = elf_file_open(fd);
+    const GElf_Shdr *plain = elf_file_section(file, ".debug_frame");
+    const GElf_Shdr *header = plain ? plain : elf_file_section(file, ".zdebug_frame");
+    if (!header || header->sh_size > MAX_SECTION_BYTES)
+        return NULL;
+
+    Elf *elf = elf_begin(fd, ELF_C_READ, NULL);
+    Elf_Scn *section = elf_getscn(elf, header - file->sections);
+    Elf_Data *data = decompress(section, header, !plain) ? elf_getdata(section, NULL) : NULL;
+    uint8_t *contents = data ? g_memdup2(data->d_buf, data->d_size) : NULL;
+    *size = contents ? data->d_size : 0;
     elf_end(elf);
     return contents;
 }
 
 uint8_t *debug_frame_read(struct dso *dso, size_t *size)
 {
-    uint8_t *contents = read_section(dso_open_elf(dso), size);
+    uint8_t *contents = read_section(dso_fd(dso), size);
     int fd = contents ? -1 : debug_file_open(dso);
     if (fd >= 0) {
-        contents = read_section(elf_begin(fd, ELF_C_READ, NULL), size);
+        contents = read_section(fd, size);
         close(fd);
     }
     return contents;

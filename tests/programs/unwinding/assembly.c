@@ -29,6 +29,6 @@ FUNCTION(helper, "mov $20, %ecx\n 1: dec %ecx\n jnz 1b\n ret\n");
 int main(int argc, char **argv)
 {
     while (argc > 1 && clock() < atol(argv[1]) * (CLOCKS_PER_SEC / 1000))
-        realigned(argc > 2 ? 1 : 20000);
+        realigned(20000);
     return 0;
 }

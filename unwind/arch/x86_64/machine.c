@@ -143,27 +143,40 @@ static struct location location_at_start(const struct machine *machine, struct v
     return location_unknown();
 }
 
+/* Where the return address that is about to be used lay when execution began. */
+static struct value find_return_slot(struct machine *machine, struct value *pc)
+{
+    struct value sp = machine->registers[RSP];
+    *pc = load(machine, sp);
+    struct value slot = loaded_from(machine, pc->origin);
+    /* A frame record holds even if a callee has popped its own arguments, and so moved sp. */
+    bool left_record = value_equal(loaded_from(machine, machine->registers[RBP].origin), initial_value(RBP));
+    /* And to push some other address and return is to make a tail call. */
+    bool tail_call = sp.origin == RBP && slot.origin != RBP && pc->origin >= X86_REGISTERS;
+    if (left_record && (slot.origin == RSP || tail_call)) {
+        slot = value_plus(initial_value(RBP), 8);
+        *pc = load(machine, slot);
+    }
+    /* Code that drops its arguments moves the return address first; its old slot is what counts. */
+    return slot.origin == RSP || slot.origin == RBP ? slot : sp;
+}
+
 bool machine_rule_at_start(struct machine *machine, struct rule *rule)
 {
-    /* Code that drops its arguments moves the return address first; its old slot is what counts. */
-    struct value sp = machine->registers[RSP], pc = load(machine, sp),
-                 slot = loaded_from(machine, pc.origin);
-    bool on_stack = slot.origin == RSP || slot.origin == RBP;
-    /* A frame record holds even if a callee has popped its own arguments, and so moved sp. */
-    if (slot.origin == RSP &&
-        value_equal(loaded_from(machine, machine->registers[RBP].origin), initial_value(RBP))) {
-        slot = value_plus(initial_value(RBP), 8);
-        pc = load(machine, slot);
-    }
-    struct value cfa = value_plus(on_stack ? slot : sp, 8);
+    struct value pc, cfa = value_plus(find_return_slot(machine, &pc), 8), fp = machine->registers[RBP];
     *rule = RULE_INIT(RULE_CALL, SOURCE_ANALYSIS);
+    /* A routine that makes its caller's frame, and has not set rbp yet. */
+    if (fp.origin == RSP) {
+        cfa = value_plus(fp, 8);
+        rule->flags = RULE_FRAMELESS_CALLER;
+    }
     if (pc.offset || pc.origin == ORIGIN_UNKNOWN || !set_cfa(machine, cfa, rule))
         return false;
     rule->pc = location_at_start(machine, pc, cfa);
-    for (unsigned i = 0; i < X86_REGISTERS; i++)
+    for (unsigned i = 0; i < X86_REGISTERS && !rule->flags; i++)
         if (X86_CALLEE_SAVED >> i & 1 && !value_equal(machine->registers[i], initial_value(i)))
             rule->registers[i] = location_at_start(machine, machine->registers[i], cfa);
-    return cfa.origin != RSP || cfa.offset >= (on_stack ? 8 : 0);
+    return cfa.origin != RSP || cfa.offset >= (pc.origin < X86_REGISTERS ? 0 : 8);
 }
 
 /* Where a value that a register had on entry is now. */

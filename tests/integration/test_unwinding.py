@@ -1,0 +1,109 @@
+"""Exact chains, through the real daemon, from each source of rules."""
+import collections
+import os
+import platform
+import re
+import shutil
+import subprocess
+
+import pytest
+
+import harness
+from paths import BUILD, PROGRAMS
+
+pytestmark = [pytest.mark.usefixtures("root"),
+              pytest.mark.skipif(platform.machine() != "x86_64", reason="the guest tests cover Arm")]
+
+SOURCES = PROGRAMS / "unwinding"
+CHAIN = ("main", "outer", "middle", "inner")
+NO_TABLES = "-fno-asynchronous-unwind-tables"
+
+
+def assert_only_chain(stacks, chain, root="_start"):
+    through = stacks.through(chain[-1])
+    assert through.total() >= 20
+    assert stacks.chains(chain[0], chain[-1]) == {chain}
+    assert {stack[1] for stack in through} == {root}
+
+
+def test_assembly_with_no_or_wrong_cfi(build):
+    stacks = harness.record([build("unwinding/assembly.c"), 200])
+    assert_only_chain(stacks, ("main", "realigned", "pushes", "wrong_cfi", "helper"))
+    assert not stacks.incomplete()
+
+
+@pytest.mark.parametrize("flags, compiler", [
+    ((NO_TABLES,), "gcc"),
+    ((NO_TABLES, "-O0"), "clang"),
+    ((NO_TABLES, "-static"), "musl-gcc"),
+    ((NO_TABLES, "-g"), "gcc"),
+    (("-Wl,--no-eh-frame-hdr",), "gcc"),
+], ids=["no tables", "no tables at -O0", "musl", ".debug_frame", "no .eh_frame_hdr"])
+def test_tables(build, flags, compiler):
+    assert_only_chain(harness.record([build("chain.c", *flags, compiler=compiler), 100]), CHAIN)
+
+
+@pytest.mark.parametrize("place", ["zlib", "zlib-gnu", "debug file"])
+def test_debug_frame_says_what_the_code_cannot(build, tmp_path, place):
+    program = shutil.copy(build("unwinding/debug_frame.c", NO_TABLES, "-g"), tmp_path)
+    if place == "debug file":
+        subprocess.run(["objcopy", "--only-keep-debug", program, f"{program}.debug"], check=True)
+        subprocess.run(["objcopy", "-g", f"--add-gnu-debuglink={program}.debug", program], check=True)
+    else:
+        subprocess.run(["objcopy", f"--compress-debug-sections={place}", program], check=True)
+    assert_only_chain(harness.record([program]), ("main", "opaque", "inner"))
+
+
+def test_code_that_nothing_explains_is_marked(build):
+    stacks = harness.record([build("unwinding/debug_frame.c", NO_TABLES, "-s", "-g")])
+    assert stacks.whole_share() < 0.2
+    assert {stack[1] for stack in stacks.incomplete()} <= {"[incomplete:no-rule]", "[incomplete:stack-cut]"}
+
+
+@pytest.mark.parametrize("kind", ["makecontext", "zero"])
+def test_a_coroutine_ends_at_its_own_root(build, kind):
+    stacks = harness.record([build("unwinding/coroutines.c"), kind, 100]).through("inner")
+    assert stacks.total() >= 20 and not stacks.incomplete()
+    assert stacks.chains("task", "inner") == {("task", "inner")}
+    assert {stack.index("task") for stack in stacks} == {2 if kind == "makecontext" else 1}
+
+
+def go_build(directory, output, *arguments):
+    environment = os.environ | {"GOCACHE": str(BUILD / "go-cache"), "GOPATH": str(output.parent)}
+    subprocess.run(["go", "build", "-buildvcs=false", "-o", output, *arguments], cwd=directory,
+                   env=environment, check=True)
+    return output
+
+
+@pytest.mark.plain
+def test_stripped_go(tmp_path):
+    stacks = harness.record([go_build(SOURCES, tmp_path / "stacks", "-ldflags=-s -w", "stacks.go"), 200])
+    assert_only_chain(stacks, ("runtime.main", "main.main", "main.compute", "main.inner"), "runtime.goexit")
+    for callee in "runtime.systemstack", "time.now":
+        across = stacks.through(callee).through("main.main")
+        assert any(stack[-1] != callee for stack in across), f"nothing under {callee}"
+    assert stacks.whole_share() >= 0.98
+
+
+@pytest.mark.plain
+def test_go_to_c_and_back(tmp_path):
+    stacks = harness.record([go_build(SOURCES / "cgo", tmp_path / "cgo"), 200])
+    chains = {tuple(frame for frame in chain if not frame.startswith(("runtime.", "_cgo")))
+              for chain in stacks.chains("main.main", "c_spin")}
+    into_c = ("main.main", "main._Cfunc_c_outer", "c_outer")
+    assert chains == {(*into_c, "c_spin"),
+                      (*into_c, "goCallback", "crosscall2", "main.goCallback", "main._Cfunc_c_spin", "c_spin")}
+    assert {stack[1] for stack in stacks.through("c_spin")} == {"runtime.goexit"}
+
+
+@pytest.mark.plain
+def test_node_skips_no_caller(tmp_path):
+    stacks = harness.record(["node", "--perf-basic-prof", "--max-inlined-bytecode-size=0",
+                             SOURCES / "calls.js", 500], cwd=tmp_path)
+    scripts = collections.Counter()
+    for stack, count in stacks.items():
+        names = (re.search(r"\b(outer|middle|inner)\b.*_\[j\]", frame) for frame in stack)
+        scripts[tuple(name[1] for name in names if name)] += count
+    assert scripts["outer", "middle", "inner"] >= 20
+    assert set(scripts) <= {(), ("outer",), ("outer", "middle"), ("outer", "middle", "inner")}
+    assert stacks.whole_share() >= 0.97
