@@ -53,7 +53,7 @@ struct jit_frame {
     struct code_site site;
     uint64_t sp, fp;
     bool fp_known;
- bool frameless; /* by the word of its callee */
+    bool frameless; /* by the word of its callee */
 };
 
 struct architecture {

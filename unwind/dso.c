@@ -101,11 +101,14 @@ static bool has_few_sections(int fd)
     } header;
     if (pread(fd, &header, sizeof(header), 0) != sizeof(header))
         return false;
-    return header.wide.e_ident[EI_CLASS] == ELFCLASS64 ? header.wide.e_shnum || !header.wide.e_shoff : header.narrow.e_shnum || !header.narrow.e_shoff;
+    return header.wide.e_ident[EI_CLASS] == ELFCLASS64
+               ? header.wide.e_shnum || !header.wide.e_shoff
+               : header.narrow.e_shnum || !header.narrow.e_shoff;
 }
 
 Elf *dso_open_elf(struct dso *dso)
-{ if (dso_check_file(dso) == DSO_FILE_REWRITTEN || !has_few_sections(dso->fd))
+{
+    if (dso_check_file(dso) == DSO_FILE_REWRITTEN || !has_few_sections(dso->fd))
         return NULL;
     Elf *elf = elf_begin(dso->fd, ELF_C_READ, NULL);
     if (elf_kind(elf) == ELF_K_ELF)

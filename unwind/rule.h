@@ -52,12 +52,12 @@ enum rule_source {
 };
 
 enum rule_flag {
-    RULE_CHECKED = 1 << 0,      /* the step counts only if it lands just after a call */
-    RULE_PLANTED = 1 << 1,      /* a return address here was put on the stack without a call */
-    RULE_NEW_STACK = 1 << 2,    /* the caller's sp may be anywhere */
-    RULE_OR_ROOT = 1 << 3,      /* just after clone: a root if register 0, the result, is 0 */
-    RULE_CALLS_SWITCH = 1 << 4, /* the callee may have a RULE_SWITCH, which looks for this */
- RULE_FRAMELESS_CALLER = 1 << 5, /* the caller has only its return address on the stack */
+    RULE_CHECKED = 1 << 0,          /* the step counts only if it lands just after a call */
+    RULE_PLANTED = 1 << 1,          /* a return address here was put on the stack without a call */
+    RULE_NEW_STACK = 1 << 2,        /* the caller's sp may be anywhere */
+    RULE_OR_ROOT = 1 << 3,          /* just after clone: a root if register 0, the result, is 0 */
+    RULE_CALLS_SWITCH = 1 << 4,     /* the callee may have a RULE_SWITCH, which looks for this */
+    RULE_FRAMELESS_CALLER = 1 << 5, /* the caller has only its return address on the stack */
 };
 
 struct rule {

@@ -129,7 +129,7 @@ enum verdict walk_apply(struct walk *walk, const struct rule *rule, struct walk_
 
     restore_registers(walk, rule, cfa, caller);
     caller->site = walk_return_site(walk, value);
- caller->frameless = rule->flags & RULE_FRAMELESS_CALLER;
+    caller->frameless = rule->flags & RULE_FRAMELESS_CALLER;
     if (rule->kind == RULE_SIGNAL)
         caller->site.is_return = caller->site.mode = false;
     return caller->known >> walk->arch->sp & 1 ? STEP_TAKEN : VERDICT_STACK_CUT;
@@ -222,7 +222,8 @@ static void try_jit(struct walk *walk, struct rule *rule, struct attempt *attemp
                               .site = walk->state.site,
                               .sp = stack_pointer(walk),
                               .fp = walk->state.value[arch->fp],
-                              .frameless = walk->state.frameless, .fp_known = walk->state.known >> arch->fp & 1};
+                              .frameless = walk->state.frameless,
+                              .fp_known = walk->state.known >> arch->fp & 1};
     if (!arch->jit_rule || !arch->jit_rule(&frame, rule) || !keeps_frame_pointers(walk, rule))
         *rule = RULE_INIT(RULE_NONE, 0);
     rule_finish(rule, arch);

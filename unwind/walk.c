@@ -172,7 +172,8 @@ walk_plain(struct walk *walk, const struct memory_region *stack, unsigned word_s
     }
     walk->count = count;
     walk->deferred_count = deferred;
-    walk->state.site = site; walk->state.frameless = false;
+    walk->state.site = site;
+    walk->state.frameless = false;
     walk->state.value[walk->arch->sp] = sp;
 }
 
@@ -206,7 +207,8 @@ void walk_reset(struct walk *walk)
     const struct registers *registers = &walk->input->registers;
     walk->state.site =
         (struct code_site){registers->pc & ~(uint64_t)walk->arch->mode_mask, false, false};
-    walk->state.frameless = false; walk->state.known = registers->known;
+    walk->state.frameless = false;
+    walk->state.known = registers->known;
     memcpy(walk->state.value, registers->value, walk->arch->register_count * sizeof(uint64_t));
     walk->count = walk->deferred_count = walk->descents = 0;
     walk->jit_frames = 0;

@@ -25,7 +25,7 @@ struct code_range {
 struct walk_state {
     struct code_site site;
     bool frameless;
- uint32_t known;
+    uint32_t known;
     uint64_t value[REGISTER_COUNT];
 };
 

@@ -68,7 +68,8 @@ def samply_outermost(profile: dict) -> Counter:
 
 def samply_share(command: Command, work: Path) -> float:
     output = work / "samply.json.gz"
-    quietly(["samply", "record", "--save-only", "-o", output, "--", *command], work)
+    with harness.samply_allowed():
+        quietly(["samply", "record", "--save-only", "-o", output, "--", *command], work)
     counts = samply_outermost(json.loads(gzip.decompress(output.read_bytes())))
     addresses = defaultdict(set)
     for path, address in (frame for frames in counts for frame in frames):

@@ -52,7 +52,8 @@ static double time_cold(struct space *space, const char *path)
     struct binary *binary = dso_lock_binary(dso);
     struct extent text = binary_section(binary, ".text");
     for (uint64_t i = 0; text.size && i < COLD_ADDRESSES; i++) {
-        struct code_site site = {text.start + i * UINT64_C(0x9e3779b97f4a7c15) % text.size, true, false};
+        struct code_site site = {text.start + i * UINT64_C(0x9e3779b97f4a7c15) % text.size, true,
+                                 false};
         struct rule rule;
         eh_frame_rule(binary, site, &rule);
     }

@@ -21,8 +21,9 @@ static uintptr_t read_context(const mcontext_t *saved, struct unwind_input *inpu
 {
     struct registers *registers = &input->registers;
 #if defined(__x86_64__)
-    static const int numbers[] = {REG_RAX, REG_RDX, REG_RCX, REG_RBX, REG_RSI, REG_RDI, REG_RBP, REG_RSP,
-                                  REG_R8,  REG_R9,  REG_R10, REG_R11, REG_R12, REG_R13, REG_R14, REG_R15};
+    static const int numbers[] = {REG_RAX, REG_RDX, REG_RCX, REG_RBX, REG_RSI, REG_RDI,
+                                  REG_RBP, REG_RSP, REG_R8,  REG_R9,  REG_R10, REG_R11,
+                                  REG_R12, REG_R13, REG_R14, REG_R15};
     input->arch = ARCH_X86_64;
     *registers = (struct registers){.pc = saved->gregs[REG_RIP], .known = 0xffff};
     for (size_t i = 0; i < G_N_ELEMENTS(numbers); i++)
@@ -61,7 +62,7 @@ static __attribute__((noinline, no_sanitize("address"))) void capture(struct own
     static void link_##n(struct own_stack *stack, uint64_t path, int left)                         \
     {                                                                                              \
         char locals[8 + 0x##n % 7 * 16];                                                           \
-        stack->returns[left] = RETURN_ADDRESS;                             \
+        stack->returns[left] = RETURN_ADDRESS;                                                     \
         if (left)                                                                                  \
             links[path >> 56](stack, path * UINT64_C(6364136223846793005) + 0x##n, left - 1);      \
         else                                                                                       \
@@ -69,8 +70,16 @@ static __attribute__((noinline, no_sanitize("address"))) void capture(struct own
         OPAQUE(locals);                                                                            \
     }
 #define NAME(n) link_##n,
-#define ROW(F, h) F(h##0) F(h##1) F(h##2) F(h##3) F(h##4) F(h##5) F(h##6) F(h##7) F(h##8) F(h##9) F(h##a) F(h##b) F(h##c) F(h##d) F(h##e) F(h##f)
-#define ALL(F) ROW(F, 0) ROW(F, 1) ROW(F, 2) ROW(F, 3) ROW(F, 4) ROW(F, 5) ROW(F, 6) ROW(F, 7) ROW(F, 8) ROW(F, 9) ROW(F, a) ROW(F, b) ROW(F, c) ROW(F, d) ROW(F, e) ROW(F, f)
+#define ROW(F, h)                                                                                  \
+    F(h##0)                                                                                        \
+    F(h##1)                                                                                        \
+    F(h##2) F(h##3) F(h##4) F(h##5) F(h##6) F(h##7) F(h##8) F(h##9) F(h##a) F(h##b) F(h##c)        \
+        F(h##d) F(h##e) F(h##f)
+#define ALL(F)                                                                                     \
+    ROW(F, 0)                                                                                      \
+    ROW(F, 1)                                                                                      \
+    ROW(F, 2) ROW(F, 3) ROW(F, 4) ROW(F, 5) ROW(F, 6) ROW(F, 7) ROW(F, 8) ROW(F, 9) ROW(F, a)      \
+        ROW(F, b) ROW(F, c) ROW(F, d) ROW(F, e) ROW(F, f)
 
 ALL(LINK)
 static link_fn *const links[256] = {ALL(NAME)};

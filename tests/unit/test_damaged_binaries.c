@@ -22,7 +22,8 @@ static void any_damage_is_survived(void **state)
     size_t rules = 0;
     for (int round = 0; round < ROUNDS; round++) {
         g_autofree uint8_t *bytes = g_memdup2(original, size);
-        /* Each round hits one neighbourhood hard, so that it has no intact table to fall back on. */
+        /* Each round hits one neighbourhood hard, so that it has no intact table to fall back on.
+         */
         int start = g_rand_int_range(random, 0, (int)size - 2048) * (round % 8 != 0);
         for (int i = 0; i < DAMAGED_BYTES; i++)
             bytes[start + g_rand_int_range(random, EI_NIDENT, 2048)] = g_rand_int(random);

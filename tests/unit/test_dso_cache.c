@@ -181,9 +181,11 @@ static void a_read_that_might_wait_is_left_to_the_loader(void **state)
 int main(void)
 {
     const struct CMUnitTest tests[] = {
-        cmocka_unit_test_setup_teardown(a_walk_asks_for_a_load_and_reads_nothing, set_up, tear_down),
+        cmocka_unit_test_setup_teardown(a_walk_asks_for_a_load_and_reads_nothing, set_up,
+                                        tear_down),
         cmocka_unit_test_setup_teardown(eviction_is_safe_under_walks, set_up, tear_down),
-        cmocka_unit_test_setup_teardown(a_dso_is_its_file_and_goes_with_its_last_reference, set_up, tear_down),
+        cmocka_unit_test_setup_teardown(a_dso_is_its_file_and_goes_with_its_last_reference, set_up,
+                                        tear_down),
         cmocka_unit_test_setup_teardown(names_count_towards_the_limit, set_up, tear_down),
         cmocka_unit_test(a_read_that_might_wait_is_left_to_the_loader),
     };

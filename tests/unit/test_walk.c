@@ -40,9 +40,11 @@ static int tear_down(void **state)
     return 0;
 }
 
-static void walk(struct fixture *fixture, struct memory_region memory, uint64_t fp, const char *code)
+static void walk(struct fixture *fixture, struct memory_region memory, uint64_t fp,
+                 const char *code)
 {
-    struct memory_region regions[] = {memory, {CODE, code ? strlen(code) : 0, (const uint8_t *)code}};
+    struct memory_region regions[] = {memory,
+                                      {CODE, code ? strlen(code) : 0, (const uint8_t *)code}};
     struct unwind_input input = {
         .arch = ARCH_X86_64,
         .registers = {.pc = CODE, .value = {[RSP] = memory.start, [RBP] = fp}, .known = 0xffff},
@@ -55,7 +57,8 @@ static void walk(struct fixture *fixture, struct memory_region memory, uint64_t 
 
 static struct memory_region from_slot(size_t slot)
 {
-    return (struct memory_region){SLOT(slot), sizeof(stack) - 8 * slot, (const uint8_t *)&stack[slot]};
+    return (struct memory_region){SLOT(slot), sizeof(stack) - 8 * slot,
+                                  (const uint8_t *)&stack[slot]};
 }
 
 static void assert_all_frames(const struct unwind_result *result)
@@ -151,12 +154,14 @@ static void a_file_that_is_not_elf_holds_jit_code(void **state)
 {
     struct fixture *fixture = *state;
     space_clear(fixture->space);
-    space_add(fixture->space, CODE, CODE + 0x1000000, 0, dso_cache_add_image(fixture->cache, "memfd", "code", 4));
+    space_add(fixture->space, CODE, CODE + 0x1000000, 0,
+              dso_cache_add_image(fixture->cache, "memfd", "code", 4));
     walk(fixture, from_slot(0), SLOT(2), NULL);
     assert_all_frames(&fixture->result);
 
     space_clear(fixture->space);
-    space_add(fixture->space, CODE, CODE + 0x1000000, 0, dso_cache_add_image(fixture->cache, "cut", "\177ELF", 4));
+    space_add(fixture->space, CODE, CODE + 0x1000000, 0,
+              dso_cache_add_image(fixture->cache, "cut", "\177ELF", 4));
     walk(fixture, from_slot(0), SLOT(2), NULL);
     assert_int_equal(fixture->result.verdict, VERDICT_NO_FILE);
 }
@@ -164,10 +169,14 @@ static void a_file_that_is_not_elf_holds_jit_code(void **state)
 int main(void)
 {
     const struct CMUnitTest tests[] = {
-        cmocka_unit_test_setup_teardown(no_instruction_of_a_function_skips_its_caller, set_up, tear_down),
-        cmocka_unit_test_setup_teardown(without_the_code_a_possible_prologue_is_marked, set_up, tear_down),
-        cmocka_unit_test_setup_teardown(code_often_caught_without_a_frame_pointer_is_not_trusted, set_up, tear_down),
-        cmocka_unit_test_setup_teardown(a_loop_or_an_endless_chain_ends_with_a_reason, set_up, tear_down),
+        cmocka_unit_test_setup_teardown(no_instruction_of_a_function_skips_its_caller, set_up,
+                                        tear_down),
+        cmocka_unit_test_setup_teardown(without_the_code_a_possible_prologue_is_marked, set_up,
+                                        tear_down),
+        cmocka_unit_test_setup_teardown(code_often_caught_without_a_frame_pointer_is_not_trusted,
+                                        set_up, tear_down),
+        cmocka_unit_test_setup_teardown(a_loop_or_an_endless_chain_ends_with_a_reason, set_up,
+                                        tear_down),
         cmocka_unit_test_setup_teardown(a_mapping_counts_only_while_it_held, set_up, tear_down),
         cmocka_unit_test_setup_teardown(a_file_that_is_not_elf_holds_jit_code, set_up, tear_down),
     };

@@ -8,7 +8,8 @@
 void realigned(long rounds);
 
 #define FUNCTION(name, body)                                                                       \
-    __asm__(".text\n.type " #name ", @function\n" #name ":\n" body ".size " #name ", . - " #name "\n")
+    __asm__(".text\n.type " #name ", @function\n" #name ":\n" body ".size " #name ", . - " #name   \
+            "\n")
 
 /* As in x264 and OpenSSL: the old sp is kept in the new frame. */
 FUNCTION(realigned, "mov %rsp, %rax\n push %rbp\n sub $200, %rsp\n and $-64, %rsp\n"

@@ -28,7 +28,10 @@ int main(int argc, char **argv)
         return 2;
     milliseconds = atol(argv[2]);
     if (!strcmp(argv[1], "zero"))
-        __asm__ volatile("mov %0, %%rsp; push $0; jmp task" : : "r"(stack + sizeof(stack)) : "memory");
+        __asm__ volatile("mov %0, %%rsp; push $0; jmp task"
+                         :
+                         : "r"(stack + sizeof(stack))
+                         : "memory");
 
     ucontext_t context;
     getcontext(&context);

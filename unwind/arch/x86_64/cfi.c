@@ -113,10 +113,11 @@ static void correct(struct binary *binary, struct code_site site, struct rule *r
     } else if (site.is_return) {
         return;
     } else if (frameless && has_switched_stacks(binary, site.address)) {
-        if (x86_rule_from_return(binary, site, &analysed) == CERTAINTY_SURE) {
+        if (x86_rule_from_return(binary, site, &analysed) == CERTAINTY_SURE)
             *rule = analysed;
-            rule->kind = RULE_SIGNAL; /* a new coroutine resumes at its first instruction */
-        }
+        else
+            rule->pc = location_unknown();
+        rule->kind = RULE_SIGNAL; /* a new coroutine resumes at its first instruction */
     } else if (rule->registers[RBP].kind == LOCATION_MEMORY && rule->registers[RBP].base == RBP &&
                rule->cfa.base != RBP) {
         /* After realigning sp, GCC does not say when it pops rbp, which its own slot is found by.

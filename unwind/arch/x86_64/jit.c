@@ -125,8 +125,10 @@ static bool rule_from_code(const struct jit_frame *frame, const struct memory_re
 
 bool x86_jit_rule(const struct jit_frame *frame, struct rule *rule)
 {
-    if (frame->frameless) return record_rule(RSP, 8, rule);
- if (frame->site.is_return) return frame_pointer_rule(frame, rule);
+    if (frame->frameless)
+        return record_rule(RSP, 8, rule);
+    if (frame->site.is_return)
+        return frame_pointer_rule(frame, rule);
     const struct memory_region *code = target_region(frame->input, frame->site.address);
     if (code)
         return rule_from_code(frame, code, rule);

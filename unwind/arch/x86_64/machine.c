@@ -150,7 +150,8 @@ static struct value find_return_slot(struct machine *machine, struct value *pc)
     *pc = load(machine, sp);
     struct value slot = loaded_from(machine, pc->origin);
     /* A frame record holds even if a callee has popped its own arguments, and so moved sp. */
-    bool left_record = value_equal(loaded_from(machine, machine->registers[RBP].origin), initial_value(RBP));
+    bool left_record =
+        value_equal(loaded_from(machine, machine->registers[RBP].origin), initial_value(RBP));
     /* And to push some other address and return is to make a tail call. */
     bool tail_call = sp.origin == RBP && slot.origin != RBP && pc->origin >= X86_REGISTERS;
     if (left_record && (slot.origin == RSP || tail_call)) {
@@ -163,7 +164,8 @@ static struct value find_return_slot(struct machine *machine, struct value *pc)
 
 bool machine_rule_at_start(struct machine *machine, struct rule *rule)
 {
-    struct value pc, cfa = value_plus(find_return_slot(machine, &pc), 8), fp = machine->registers[RBP];
+    struct value pc, cfa = value_plus(find_return_slot(machine, &pc), 8),
+                     fp = machine->registers[RBP];
     *rule = RULE_INIT(RULE_CALL, SOURCE_ANALYSIS);
     /* A routine that makes its caller's frame, and has not set rbp yet. */
     if (fp.origin == RSP) {
@@ -176,7 +178,7 @@ bool machine_rule_at_start(struct machine *machine, struct rule *rule)
     for (unsigned i = 0; i < X86_REGISTERS && !rule->flags; i++)
         if (X86_CALLEE_SAVED >> i & 1 && !value_equal(machine->registers[i], initial_value(i)))
             rule->registers[i] = location_at_start(machine, machine->registers[i], cfa);
-    return cfa.origin != RSP || cfa.offset >= (pc.origin < X86_REGISTERS ? 0 : 8);
+    return cfa.origin != RSP || cfa.offset >= (rule->pc.base == BASE_CFA ? 8 : 0);
 }
 
 /* Where a value that a register had on entry is now. */
