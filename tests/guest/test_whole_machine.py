@@ -1,0 +1,51 @@
+"""On Debian's own kernel and settings: the whole machine, and what an ordinary user is told."""
+import json
+
+import pytest
+
+import harness
+import paths
+from harness import Stacks
+
+pytestmark = pytest.mark.guest
+CHAIN = ("main", "outer", "middle", "inner")
+NOBODY = " ".join(harness.AS_NOBODY)
+
+
+def test_whole_machine(amd64):
+    chain = amd64.build(paths.PROGRAMS / "chain.c", "-O2", name="chain")
+    output = amd64.run(f"""
+        cp {chain} /tmp/early
+        /tmp/early 600000 & early=$!
+        profd --socket /tmp/machine.sock --state-dir /tmp/machine --interval 1s & daemon=$!
+        until profctl status --socket /tmp/machine.sock >/dev/null 2>&1; do sleep 0.1; done
+        echo '{{"op":"subscribe"}}' | socat -t 600 - UNIX:/tmp/machine.sock >/tmp/windows & client=$!
+        until [ -s /tmp/windows ]; do sleep 0.1; done
+        for i in $(seq 30); do {chain} 20; done
+        dd if=/dev/zero of=/dev/null bs=1M count=2000 2>/dev/null
+        kill $early $daemon
+        wait $daemon $client
+        cat /tmp/windows
+        """).stdout
+    stacks = Stacks.from_windows(harness.windows_in(map(json.loads, output.splitlines())))
+    assert stacks.chains("main", "inner") == {CHAIN}
+    assert {stack[:2] for stack in stacks.through("inner")} == {("early", "_start"),
+                                                                ("chain", "_start")}
+    assert stacks.through("dd").through("vfs_read_[k]")
+    assert stacks.whole_share() > 0.95
+
+
+def test_ordinary_user_is_told_the_cure_and_it_works(amd64):
+    chain = amd64.build(paths.PROGRAMS / "chain.c", "-O2", name="chain")
+    command = f"{NOBODY} profctl record -o - -- {chain} 300"
+    refused = amd64.run(command, check=False)
+    assert refused.returncode != 0
+    assert "perf_event_paranoid is 3" in refused.stderr
+
+    cure = refused.stderr.split("run: sudo ")[1].strip()
+    try:
+        cured = amd64.run(f"{cure} >/dev/null; {command}")
+    finally:
+        amd64.run("sysctl kernel.perf_event_paranoid=3")
+    assert Stacks.from_folded(cured.stdout).chains("main", "inner") == {CHAIN}
+    assert "user mode only" in cured.stderr
