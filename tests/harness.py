@@ -10,6 +10,7 @@ import time
 from pathlib import Path
 
 import paths
+import schema
 
 # Stack copies hold the environment, so programs under test get a bare one.
 ENVIRONMENT = {"PATH": "/usr/local/bin:/usr/bin:/bin", "LANG": "C.UTF-8",
@@ -170,7 +171,7 @@ class Client:
     def receive(self):
         """The next message, or None at the end."""
         line = self.lines.readline()
-        return json.loads(line) if line else None
+        return schema.validate(json.loads(line)) if line else None
 
     def until_done(self):
         """All messages up to and with `done`."""

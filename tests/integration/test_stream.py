@@ -11,7 +11,7 @@ import harness
 from harness import Stacks, profctl, started, windows_in
 
 CHAIN = ("main", "outer", "middle", "inner")
-UNLIMITED = "[profd]\ncpu-limit = 100%\n"
+UNLIMITED = "cpu-limit = 100%\n"
 
 
 def windows_until(client, condition):
