@@ -176,9 +176,9 @@ int privileged_open_sweep_buffer(int probe)
     return call(REQUEST(HELPER_OPEN_SWEEP_BUFFER, .probe = probe), -1);
 }
 
-int privileged_open_sweep(int probe)
+int privileged_open_sweep(int probe, uint64_t until_ns)
 {
-    return call(REQUEST(HELPER_OPEN_SWEEP, .probe = probe), -1);
+    return call(REQUEST(HELPER_OPEN_SWEEP, .probe = probe, .until_ns = until_ns), -1);
 }
 
 int privileged_name_kernel(const uint64_t *addresses, size_t count, struct kernel_name *names)

@@ -51,7 +51,7 @@ int privileged_set_probe_output(int probe, uint32_t cpu, int event);
 int privileged_attach_probe(int probe, int event);
 int privileged_start_waits(int probe);
 int privileged_open_sweep_buffer(int probe);
-int privileged_open_sweep(int probe);
+int privileged_open_sweep(int probe, uint64_t until_ns);
 
 #define KERNEL_NAME_BATCH 256
 

@@ -141,7 +141,7 @@ static int open_sweep_buffer(const struct helper_request *request, int fd G_GNUC
 static int open_sweep(const struct helper_request *request, int fd G_GNUC_UNUSED)
 {
     struct probe *probe = find_probe(request);
-    return probe ? probe_open_sweep(probe) : -EINVAL;
+    return probe ? probe_open_sweep(probe, request->until_ns) : -EINVAL;
 }
 
 /* Returns a descriptor that holds the names. */

@@ -37,6 +37,7 @@ struct helper_request {
     uint32_t pid, tid, cpu;
     int32_t view, probe;
     enum proc_file proc_file;
+    uint64_t until_ns;
     size_t ring_size, address_count;
     struct probe_options probe_options;
     struct event_request event;

@@ -75,10 +75,11 @@ void sampler_mark_samples(struct sampler *sampler, size_t lane);
 void sampler_read_samples(struct sampler *sampler, size_t lane, sample_fn *deliver, void *context);
 
 /*
- * Delivers the waits that are still going on, from where the last sweep left them; the rest come
+ * Delivers the waits that are still going on, from the last sweep until `until_ns`; the rest come
  * through the lanes as they end. One thread at a time may sweep. Returns false if it cannot.
  */
-bool sampler_sweep_waits(struct sampler *sampler, sample_fn *deliver, void *context);
+bool sampler_sweep_waits(struct sampler *sampler, uint64_t until_ns, sample_fn *deliver,
+                         void *context);
 
 typedef void process_event_fn(const struct process_event *event, void *context);
 

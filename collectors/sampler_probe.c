@@ -58,9 +58,10 @@ int sampler_connect_probe(struct sampler *sampler)
     return 0;
 }
 
-bool sampler_sweep_waits(struct sampler *sampler, sample_fn *deliver, void *context)
+bool sampler_sweep_waits(struct sampler *sampler, uint64_t until_ns, sample_fn *deliver,
+                         void *context)
 {
     auto_close int buffer = privileged_open_sweep_buffer(sampler->probe);
-    auto_close int sweep = privileged_open_sweep(sampler->probe);
+    auto_close int sweep = privileged_open_sweep(sampler->probe, until_ns);
     return waits_sweep(sweep, buffer, sampler->machine, deliver, context) == 0;
 }

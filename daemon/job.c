@@ -233,7 +233,7 @@ uint64_t job_cut(struct job *job, bool last)
         .parts_due = workers->len,
     };
     for (unsigned i = 0; i < workers->len; i++)
-        worker_collect(workers->pdata[i], last, receive_part, cut);
+        worker_collect(workers->pdata[i], now_ns, last, receive_part, cut);
     return job->cuts;
 }
 

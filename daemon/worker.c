@@ -16,6 +16,7 @@ struct order {
         ORDER_COLLECT_LAST,
         ORDER_STOP
     } type;
+    uint64_t time_ns;
     counts_fn *receive;
     void *context;
 };
@@ -140,10 +141,10 @@ static void drain(struct worker *worker)
     end_batch(worker);
 }
 
-static void sweep_waits(struct worker *worker)
+static void sweep_waits(struct worker *worker, uint64_t until_ns)
 {
     begin_batch(worker);
-    if (!sampler_sweep_waits(worker->place->sampler, take_sample, worker))
+    if (!sampler_sweep_waits(worker->place->sampler, until_ns, take_sample, worker))
         worker->dropped++;
     end_batch(worker);
 }
@@ -167,7 +168,7 @@ static void collect(struct worker *worker, const struct order *order)
 {
     bool waits = sampler_info(worker->place->sampler)->waits;
     if (waits)
-        sweep_waits(worker);
+        sweep_waits(worker, order->time_ns);
     drain(worker);
     if (waits || order->type == ORDER_COLLECT_LAST)
         finish_backlog(worker);
@@ -235,9 +236,11 @@ void worker_drain(struct worker *worker)
     post(worker, (struct order){.type = ORDER_DRAIN});
 }
 
-void worker_collect(struct worker *worker, bool last, counts_fn *receive, void *context)
+void worker_collect(struct worker *worker, uint64_t time_ns, bool last, counts_fn *receive,
+                    void *context)
 {
-    post(worker, (struct order){last ? ORDER_COLLECT_LAST : ORDER_COLLECT, receive, context});
+    post(worker,
+         (struct order){last ? ORDER_COLLECT_LAST : ORDER_COLLECT, time_ns, receive, context});
 }
 
 void worker_add_totals(struct worker *worker, struct tally_totals *totals, uint64_t *dropped)

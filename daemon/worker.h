@@ -34,9 +34,10 @@ void worker_drain(struct worker *worker);
 
 /*
  * Has it drain, then hand over its counts. Samples that wait for a file stay for the next time,
- * unless this is the `last`: then the worker waits for them.
+ * unless this is the `last` or the job times waits. Waits in progress count until `time_ns`.
  */
-void worker_collect(struct worker *worker, bool last, counts_fn *receive, void *context);
+void worker_collect(struct worker *worker, uint64_t time_ns, bool last, counts_fn *receive,
+                    void *context);
 
 /* Adds its totals, as of its latest batch. */
 void worker_add_totals(struct worker *worker, struct tally_totals *totals, uint64_t *dropped);

@@ -101,7 +101,7 @@ int probe_open_sweep_buffer(struct probe *probe)
     return probe->waits ? wait_probe_open_sweep_buffer(probe->waits) : -EINVAL;
 }
 
-int probe_open_sweep(struct probe *probe)
+int probe_open_sweep(struct probe *probe, uint64_t until_ns)
 {
-    return probe->waits ? wait_probe_open_sweep(probe->waits) : -EINVAL;
+    return probe->waits ? wait_probe_open_sweep(probe->waits, until_ns) : -EINVAL;
 }

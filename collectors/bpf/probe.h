@@ -50,4 +50,4 @@ int probe_start_waits(struct probe *probe);
 
 /* These return new descriptors, for waits_sweep(). A sweep's serves once. */
 int probe_open_sweep_buffer(struct probe *probe);
-int probe_open_sweep(struct probe *probe);
+int probe_open_sweep(struct probe *probe, uint64_t until_ns);

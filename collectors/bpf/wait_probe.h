@@ -14,4 +14,4 @@ void wait_probe_free(struct wait_probe *probe);
 int wait_probe_set_output(struct wait_probe *probe, uint32_t cpu, int event);
 int wait_probe_start(struct wait_probe *probe);
 int wait_probe_open_sweep_buffer(struct wait_probe *probe);
-int wait_probe_open_sweep(struct wait_probe *probe);
+int wait_probe_open_sweep(struct wait_probe *probe, uint64_t until_ns);

@@ -22,6 +22,7 @@
     }
 #define CROWD 6
 #define SWARM 400
+#define HERD 4000
 
 struct step {
     const char *name;
@@ -29,7 +30,8 @@ struct step {
     long long elapsed_ns, running_ns;
 };
 
-static long long deadline_ns;
+static long long deadline_ns, grazed_us;
+static __thread long long lap_ns, lap_running_ns;
 static pthread_mutex_t mutex = PTHREAD_MUTEX_INITIALIZER;
 static int requests[2], replies[2], file;
 
@@ -56,16 +58,22 @@ FRAME char get(const int *channel)
     return byte;
 }
 
-static void take_steps(struct step *steps, size_t count)
+/* A step ends with this. Asking for the CPU time invites preemption, which must fall inside it. */
+FRAME long long lap(void)
 {
-    long long elapsed = now_ns(CLOCK_MONOTONIC), running = now_ns(CLOCK_THREAD_CPUTIME_ID);
+    lap_running_ns = now_ns(CLOCK_THREAD_CPUTIME_ID);
+    return lap_ns = now_ns(CLOCK_MONOTONIC);
+}
 
-    for (size_t i = 0; elapsed < deadline_ns; i = (i + 1) % count) {
+FRAME void take_steps(struct step *steps, size_t count)
+{
+    lap();
+    for (size_t i = 0; lap_ns < deadline_ns; i = (i + 1) % count) {
+        long long began_ns = lap_ns, had_run_ns = lap_running_ns;
+
         steps[i].function();
-        steps[i].elapsed_ns -= elapsed;
-        steps[i].running_ns -= running;
-        steps[i].running_ns += running = now_ns(CLOCK_THREAD_CPUTIME_ID);
-        steps[i].elapsed_ns += elapsed = now_ns(CLOCK_MONOTONIC);
+        steps[i].elapsed_ns += lap_ns - began_ns;
+        steps[i].running_ns += lap_running_ns - had_run_ns;
     }
     for (size_t i = 0; i < count; i++)
         printf("%s %lld %lld\n", steps[i].name, steps[i].elapsed_ns / 1000,
@@ -100,19 +108,22 @@ FRAME void *partner(void *unused)
 
 FRAME void nap(void)
 {
-    KEEP(usleep(5000));
+    usleep(5000);
+    KEEP(lap());
 }
 
 FRAME void blink(void)
 {
     for (int i = 0; i < 10; i++)
         usleep(50);
+    KEEP(lap());
 }
 
 FRAME void doze(void)
 {
     for (int i = 0; i < 5; i++)
         usleep(400);
+    KEEP(lap());
 }
 
 FRAME void take_mutex(void)
@@ -120,13 +131,15 @@ FRAME void take_mutex(void)
     put(requests, 'm');
     get(replies);
     pthread_mutex_lock(&mutex);
-    KEEP(pthread_mutex_unlock(&mutex));
+    pthread_mutex_unlock(&mutex);
+    KEEP(lap());
 }
 
 FRAME void read_pipe(void)
 {
     put(requests, 'p');
-    KEEP(get(replies));
+    get(replies);
+    KEEP(lap());
 }
 
 FRAME void rally(void)
@@ -142,13 +155,15 @@ FRAME void sync_file(void)
     static const char block[16384] = {1};
 
     KEEP(pwrite(file, block, sizeof(block), 0));
-    KEEP(fsync(file));
+    fsync(file);
+    KEEP(lap());
 }
 
 FRAME void compute(void)
 {
     for (int i = 0; i < 4000000; i++)
         KEEP(i);
+    KEEP(lap());
 }
 
 FRAME void *jostle(void *unused)
@@ -187,7 +202,7 @@ FRAME void *flash(void *unused)
 
 static void run_threads(void *(*function)(void *), size_t count)
 {
-    pthread_t threads[SWARM];
+    pthread_t threads[HERD];
 
     for (size_t i = 0; i < count; i++)
         threads[i] = start(function);
@@ -223,6 +238,23 @@ static void swarm(void)
     printf("flit %lld 0\n", (now_ns(CLOCK_MONOTONIC) - began) / 1000 * SWARM);
 }
 
+FRAME void *graze(void *unused)
+{
+    const struct timespec deadline = {deadline_ns / 1000000000, deadline_ns % 1000000000};
+    long long began_ns = now_ns(CLOCK_MONOTONIC);
+
+    clock_nanosleep(CLOCK_MONOTONIC, TIMER_ABSTIME, &deadline, NULL);
+    __atomic_fetch_add(&grazed_us, (now_ns(CLOCK_MONOTONIC) - began_ns) / 1000, __ATOMIC_RELAXED);
+    return unused;
+}
+
+/* Long waits that all end at once. */
+static void herd(void)
+{
+    run_threads(graze, HERD);
+    printf("graze %lld 0\n", grazed_us);
+}
+
 static void ping_pong(void)
 {
     long rallies = 0;
@@ -254,7 +286,7 @@ static void short_threads(void)
 
 int main(int argc, char **argv)
 {
-    static struct step scenes[] = {STEP(mixed),     STEP(crowd), STEP(swarm),
+    static struct step scenes[] = {STEP(mixed),     STEP(crowd), STEP(swarm),        STEP(herd),
                                    STEP(ping_pong), STEP(hung),  STEP(short_threads)};
 
     if (argc != 3 || pipe(requests) != 0 || pipe(replies) != 0)

@@ -27,10 +27,10 @@ int profd_sweep(struct bpf_iter__task *context)
         return 0;
     }
 
-    __u64 since = thread->since_ns, now = bpf_ktime_get_ns();
-    if (!since || membership != MEMBER || BPF_CORE_READ_BITFIELD(c.task, on_cpu))
+    __u64 since = thread->since_ns, until = job->sweep_until_ns;
+    if (!since || since >= until || membership != MEMBER || BPF_CORE_READ_BITFIELD(c.task, on_cpu))
         return 0;
-    struct wait wait = wait_measure(thread, since, now);
+    struct wait wait = wait_measure(thread, since, until);
     capture_wait(&c, job, &wait, since);
     capture_user_state(&c, job->max_stack_bytes);
     if (c.capture->busy && thread->sweep_tries++ < MAX_TRIES)
@@ -39,7 +39,7 @@ int profd_sweep(struct bpf_iter__task *context)
 
     /* If the thread has run meanwhile, the copy is worthless and the switch has counted the wait.
      */
-    if (capture_end(&c) && __sync_val_compare_and_swap(&thread->since_ns, since, now) == since)
+    if (capture_end(&c) && __sync_val_compare_and_swap(&thread->since_ns, since, until) == since)
         bpf_seq_write(context->meta->seq, &c.capture->sent, sizeof(c.capture->sent));
     return 0;
 }
