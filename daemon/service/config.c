@@ -213,6 +213,9 @@ static bool fill(struct config *config, const struct command_line *line, GError 
             setting_parse(&settings[i], settings[i].fallback, config, NULL);
     config->memory_limit = (256 + 2 * (uint64_t)sysconf(_SC_NPROCESSORS_CONF)) << 20;
     config->private_fd = line->private_fd;
+    const char *urls = g_getenv("DEBUGINFOD_URLS");
+    if (urls && urls[strspn(urls, " ")])
+        config->debuginfod_urls = g_strdup(urls);
 
     if (line->private_fd >= 0) {
         config->continuous = config->history = false;

@@ -140,6 +140,7 @@ def test_the_sample_settings_are_valid_and_complete(tmp_path):
     manual = (paths.SOURCE / "docs" / "man" / "profd.conf.5").read_text().replace("\\-", "-")
     defaults = dict(re.findall(r'"([a-z-]+)", SETTING_\w+, FIELD\(\w+\), [^"\n]*"(.*?)"', source))
     shown = dict(re.findall(r"^#([a-z-]+) = ?(.*)", sample, flags=re.M))
+    del defaults["sysroot"]  # It is for recordings, which the service does not read.
     assert len(defaults) > 20 and defaults.items() <= shown.items()
     assert [name for name in shown if f'"{name} = ' not in manual] == []
 
