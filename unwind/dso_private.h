@@ -103,7 +103,7 @@ struct site_list {
 
 static inline uint64_t question_key(enum question question, struct code_site site)
 {
-    return site.address << 5 | question << 2 | site.is_return << 1 | site.mode;
+    return (site.address << 5) + (question << 2 | site.is_return << 1 | site.mode);
 }
 
 /* Answers what is not in `rules` yet. Never waits for a file: NULL means dso_load() first. */

@@ -37,10 +37,14 @@ void rule_finish(struct rule *rule, const struct architecture *arch)
     if (rule->kind == RULE_CALL && !ordinary)
         rule->flags |= RULE_CHECKED;
 
+    uint64_t return_offset = (int64_t)rule->cfa.offset + rule->pc.offset;
     if (!is_plain(rule, arch))
         rule->shape = SHAPE_GENERAL;
+    else if (rule->cfa.base == arch->sp && return_offset <= UINT16_MAX)
+        rule->shape = SHAPE_PLAIN_SP;
     else
-        rule->shape = rule->cfa.base == arch->sp ? SHAPE_PLAIN_SP : SHAPE_PLAIN_OTHER;
+        rule->shape = SHAPE_PLAIN_OTHER;
+    rule->return_offset = rule->shape == SHAPE_PLAIN_SP ? return_offset : 0;
 }
 
 const char *rule_source_name(const struct rule *rule)

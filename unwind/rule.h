@@ -61,12 +61,15 @@ enum rule_flag {
 };
 
 struct rule {
-    uint8_t kind;     /* enum rule_kind */
-    uint8_t source;   /* enum rule_source */
-    uint8_t flags;    /* enum rule_flag */
-    uint8_t shape;    /* the walk's own: see rule_finish() */
-    uint32_t changed; /* likewise: bit n is set unless registers[n] is LOCATION_SAME */
-    int32_t lowest;   /* likewise: the least offset from the CFA at which anything is saved */
+    uint8_t kind;   /* enum rule_kind */
+    uint8_t source; /* enum rule_source */
+    uint8_t flags;  /* enum rule_flag */
+
+    /* These are the walk's own: see rule_finish(). */
+    uint8_t shape;
+    uint32_t changed;       /* bit n is set unless registers[n] is LOCATION_SAME */
+    int32_t lowest;         /* the least offset from the CFA at which anything is saved */
+    uint32_t return_offset; /* if SHAPE_PLAIN_SP: from sp to the return address, below 64 KB */
 
     /* CFA = `cfa`, with cfa_scale * cfa_index added to its base, plus cfa_addend. */
     struct location cfa;
@@ -105,7 +108,7 @@ enum rule_shape {
 struct architecture;
 
 /*
- * Fills in `shape` and `changed`, and sets RULE_CHECKED unless the rule is ordinary CFI, a signal
+ * Fills in the walk's own fields, and sets RULE_CHECKED unless the rule is ordinary CFI, a signal
  * frame or a root. Sources need not call it.
  */
 void rule_finish(struct rule *rule, const struct architecture *arch);

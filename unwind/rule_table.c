@@ -3,6 +3,7 @@
 #include <string.h>
 
 #define FIRST_BITS 6
+#define SPARSE_SLOTS 4096
 
 static guint rule_hash(gconstpointer key)
 {
@@ -67,9 +68,13 @@ static void grow(struct rule_table *table)
     table->slots = slots;
 }
 
-static const void *put(struct rule_table *table, uint64_t key, const void *value)
+static const void *put(struct rule_table *table, uint64_t key, const void *value,
+                       uint64_t return_offset)
 {
-    if (++table->count > table->slots->mask / 2)
+    key = (key & ((UINT64_C(1) << RULE_KEY_BITS) - 1)) | return_offset << RULE_KEY_BITS;
+    /* A collision costs a mispredicted branch, so a table is kept sparse while that is cheap. */
+    size_t mask = table->slots->mask;
+    if (++table->count > mask / (mask < SPARSE_SLOTS ? 4 : 2))
         grow(table);
     slots_put(table->slots, key, value);
     return value;
@@ -83,12 +88,12 @@ const struct rule *rule_table_add(struct rule_table *table, uint64_t key, const 
         g_hash_table_add(table->distinct, shared);
         table->bytes += sizeof(*rule);
     }
-    return put(table, key, shared);
+    return put(table, key, shared, shared->return_offset);
 }
 
 const void *rule_table_add_other(struct rule_table *table, uint64_t key, void *value, size_t size)
 {
     g_ptr_array_add(table->others, value);
     table->bytes += size;
-    return put(table, key, value);
+    return put(table, key, value, 0);
 }

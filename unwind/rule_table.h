@@ -9,8 +9,14 @@
 
 #include "unwind/rule.h"
 
+#define RULE_KEY_BITS 48 /* the rest of a key is ignored */
+
 struct rule_slot {
-    _Atomic uint64_t key; /* 0 while free; stored last, which publishes `value` */
+    /*
+     * 0 while free; stored last, which publishes `value`. Above the key it has the rule's
+     * `return_offset`, so that the next frame's look-up need not wait for the rule to be loaded.
+     */
+    _Atomic uint64_t key;
     const void *value;
 };
 
@@ -40,17 +46,29 @@ const void *rule_table_add_other(struct rule_table *table, uint64_t key, void *v
 
 static inline size_t rule_slots_home(const struct rule_slots *slots, uint64_t key)
 {
-    return key * UINT64_C(0x9e3779b97f4a7c15) >> slots->shift;
+    return key * (UINT64_C(0x9e3779b97f4b) << (64 - RULE_KEY_BITS)) >> slots->shift;
+}
+
+static inline const struct rule_slots *rule_table_slots(const struct rule_table *table)
+{
+    return atomic_load_explicit(&table->slots, memory_order_acquire);
+}
+
+static inline const void *rule_slots_find(const struct rule_slots *slots, uint64_t key,
+                                          size_t *return_offset)
+{
+    for (size_t i = rule_slots_home(slots, key);; i = (i + 1) & slots->mask) {
+        uint64_t found = atomic_load_explicit(&slots->slot[i].key, memory_order_acquire);
+        *return_offset = found >> RULE_KEY_BITS;
+        if (G_UNLIKELY(!found))
+            return NULL;
+        if (G_LIKELY(!((found ^ key) << (64 - RULE_KEY_BITS))))
+            return slots->slot[i].value;
+    }
 }
 
 static inline const void *rule_table_find(const struct rule_table *table, uint64_t key)
 {
-    const struct rule_slots *slots = atomic_load_explicit(&table->slots, memory_order_acquire);
-    for (size_t i = rule_slots_home(slots, key);; i = (i + 1) & slots->mask) {
-        uint64_t found = atomic_load_explicit(&slots->slot[i].key, memory_order_acquire);
-        if (G_LIKELY(found == key))
-            return slots->slot[i].value;
-        if (!found)
-            return NULL;
-    }
+    size_t unused;
+    return rule_slots_find(rule_table_slots(table), key, &unused);
 }

@@ -133,52 +133,58 @@ static bool restore_one(struct walk *walk, size_t deferred_count, unsigned numbe
     return walk->state.known >> number & 1;
 }
 
-/* Inlined for each word size, to keep everything in registers. */
+/* Inlined for each word size. Little lies between one return address and the next but the hash. */
 static inline __attribute__((always_inline)) void
 walk_plain(struct walk *walk, const struct memory_region *stack, unsigned word_size)
 {
-    const struct rule_table *rules = &walk->code.binary->rules;
-    const uint64_t code_start = walk->code.start, code_size = walk->code.size;
-    const uint64_t bias = walk->code.bias;
-    const uint64_t stack_start = stack->start, last_word = stack->size - word_size;
-    const uint8_t *bytes = stack->bytes;
-    struct code_site site = walk->state.site;
-    uint64_t sp = walk->state.value[walk->arch->sp];
+    const struct rule_slots *slots = rule_table_slots(&walk->code.binary->rules);
+    const struct code_range code = walk->code;
+    const uint64_t mode_mask = word_size == 4 ? walk->arch->mode_mask : 0;
+    const uint64_t address_mask = walk->address_mask & ~mode_mask;
+    const uint64_t return_key = question_key(ASK_RULE, (struct code_site){code.bias, true, false});
+    const struct memory_region memory = *stack;
+    uint64_t *const sp = &walk->state.value[walk->arch->sp];
+    uint64_t key = question_key(ASK_RULE, site_moved(walk->state.site, code.bias));
+    uint64_t inside = code_site_inside(walk->state.site), value = 0, frame = *sp;
     size_t count = walk->count, deferred = walk->deferred_count;
 
-    while (count < UNWIND_MAX_FRAMES && code_site_inside(site) - code_start < code_size) {
-        const struct rule *rule =
-            rule_table_find(rules, question_key(ASK_RULE, site_moved(site, bias)));
+    while (count < UNWIND_MAX_FRAMES && inside - code.start < code.size) {
+        size_t return_offset;
+        const struct rule *rule = rule_slots_find(slots, key, &return_offset);
         if (!rule)
             break;
-        uint64_t cfa = sp + rule->cfa.offset;
+        uint64_t cfa = frame + rule->cfa.offset, offset = frame - memory.start + return_offset;
         if (G_UNLIKELY(rule->shape != SHAPE_PLAIN_SP)) {
+            *sp = frame;
             if (rule->shape == SHAPE_GENERAL || !restore_one(walk, deferred, rule->cfa.base))
                 break;
             cfa = walk->state.value[rule->cfa.base] + rule->cfa.offset;
+            offset = cfa + rule->pc.offset - memory.start;
         }
-        uint64_t offset = cfa + rule->pc.offset - stack_start;
         /* Registers saved below sp may have been popped already, which walk_step() sorts out. */
-        if (offset > last_word || cfa <= sp || (!site.is_return && cfa + rule->lowest < sp))
+        if (offset > memory.size - word_size || cfa <= frame || cfa + rule->lowest < frame)
             break;
-        __builtin_prefetch(bytes + offset + PREFETCH_BYTES);
-        uint64_t value = 0;
-        memcpy(&value, bytes + offset, word_size);
+        __builtin_prefetch(memory.bytes + offset + PREFETCH_BYTES);
+        memcpy(&value, memory.bytes + offset, word_size);
 
-        walk->frames[count++] = (struct frame){walk->code.owner, code_site_inside(site) + bias};
+        walk->frames[count++] = (struct frame){code.owner, inside + code.bias};
         walk->deferred[deferred++] = (struct deferred_step){rule, cfa};
-        site = walk_return_site(walk, value);
-        sp = cfa;
+        key = return_key +
+              question_key(0, (struct code_site){value & address_mask, false, value & mode_mask});
+        inside = (value & address_mask) - 1;
+        frame = cfa;
+    }
+    if (count > walk->count) {
+        walk->state.site = walk_return_site(walk, value);
+        walk->state.frameless = false;
     }
     walk->count = count;
     walk->deferred_count = deferred;
-    walk->state.site = site;
-    walk->state.frameless = false;
-    walk->state.value[walk->arch->sp] = sp;
+    *sp = frame;
 }
 
 /* Returns whether it got anywhere. */
-static bool try_plain(struct walk *walk)
+static __attribute__((noinline)) bool try_plain(struct walk *walk)
 {
     size_t before = walk->count;
     const struct memory_region *stack =

@@ -4,6 +4,7 @@
  */
 #include <err.h>
 #include <stdio.h>
+#include <stdlib.h>
 #include <time.h>
 
 #include "tests/oracle/own_stacks.h"
@@ -20,6 +21,11 @@ static double cpu_ns(void)
     return (double)now.tv_sec * 1e9 + (double)now.tv_nsec;
 }
 
+static int by_value(const void *a, const void *b)
+{
+    return (*(const double *)a > *(const double *)b) - (*(const double *)a < *(const double *)b);
+}
+
 static double time_warm(struct space *space, struct unwinder *unwinder)
 {
     struct own_stack *stacks = own_stacks_new(space, STACKS);
@@ -27,19 +33,23 @@ static double time_warm(struct space *space, struct unwinder *unwinder)
     for (size_t i = 0; i < STACKS; i++)
         space_walk(unwinder, &stacks[i].input, &result);
 
-    size_t frames = 0;
-    double start = cpu_ns();
+    double rounds[ROUNDS];
     unwinder_enter(unwinder);
-    for (size_t i = 0; i < ROUNDS * STACKS; i++) {
-        unwinder_walk(unwinder, &stacks[i % STACKS].input, &result);
-        if (result.needs_load || result.verdict != VERDICT_WHOLE)
-            errx(1, "a stack is not whole");
-        frames += result.count;
+    for (size_t round = 0; round < ROUNDS; round++) {
+        size_t frames = 0;
+        double start = cpu_ns();
+        for (size_t i = 0; i < STACKS; i++) {
+            unwinder_walk(unwinder, &stacks[i].input, &result);
+            if (result.needs_load || result.verdict != VERDICT_WHOLE)
+                errx(1, "a stack is not whole");
+            frames += result.count;
+        }
+        rounds[round] = (cpu_ns() - start) / (double)frames;
     }
     unwinder_leave(unwinder);
-    double elapsed = cpu_ns() - start;
     own_stacks_free(stacks, STACKS);
-    return elapsed / (double)frames;
+    qsort(rounds, ROUNDS, sizeof(*rounds), by_value);
+    return rounds[ROUNDS / 2];
 }
 
 static double time_cold(struct space *space, const char *path)

@@ -73,13 +73,17 @@ static __attribute__((noinline, no_sanitize("address"))) void capture(struct own
 #define ROW(F, h)                                                                                  \
     F(h##0)                                                                                        \
     F(h##1)                                                                                        \
-    F(h##2) F(h##3) F(h##4) F(h##5) F(h##6) F(h##7) F(h##8) F(h##9) F(h##a) F(h##b) F(h##c)        \
-        F(h##d) F(h##e) F(h##f)
+    F(h##2)                                                                                        \
+    F(h##3)                                                                                        \
+    F(h##4) F(h##5) F(h##6) F(h##7) F(h##8) F(h##9) F(h##a) F(h##b) F(h##c) F(h##d) F(h##e) F(h##f)
 #define ALL(F)                                                                                     \
     ROW(F, 0)                                                                                      \
     ROW(F, 1)                                                                                      \
-    ROW(F, 2) ROW(F, 3) ROW(F, 4) ROW(F, 5) ROW(F, 6) ROW(F, 7) ROW(F, 8) ROW(F, 9) ROW(F, a)      \
-        ROW(F, b) ROW(F, c) ROW(F, d) ROW(F, e) ROW(F, f)
+    ROW(F, 2)                                                                                      \
+    ROW(F, 3)                                                                                      \
+    ROW(F, 4)                                                                                      \
+    ROW(F, 5) ROW(F, 6) ROW(F, 7) ROW(F, 8) ROW(F, 9) ROW(F, a) ROW(F, b) ROW(F, c) ROW(F, d)      \
+        ROW(F, e) ROW(F, f)
 
 ALL(LINK)
 static link_fn *const links[256] = {ALL(NAME)};
