@@ -163,6 +163,16 @@ static bool is_call(uint32_t word)
     return (word >> 24 & 0xf) == 0xb || word >> 25 == 0x7d || (word & 0x0ffffff0) == 0x012fff30;
 }
 
+static bool is_direct_branch(uint32_t word)
+{
+    if (arch->id == ARCH_AARCH64)
+        return (word >> 26 & 7) == 5 && word >> 25 != 0x6b;
+    if (emulator.thumb)
+        return (word & 0xf000) == 0xd000 || (word & 0xf800) == 0xe000 ||
+               (word & 0xf500) == 0xb100 || (word & 0x8000f800) == 0x8000f000;
+    return (word >> 25 & 7) == 5;
+}
+
 static bool is_system_call(uint32_t word)
 {
     if (emulator.thumb)
@@ -174,7 +184,7 @@ static void run_instruction(void)
 {
     uint32_t word = emulator_read_word(&emulator, emulator.registers.pc);
     uint64_t next = emulator.registers.pc + (emulator.thumb && (word & 0xffff) < 0xe800 ? 2 : 4);
-    bool calls = is_call(word);
+    bool calls = is_call(word), is_direct = is_direct_branch(word);
 
     if (is_system_call(word)) {
         run_system_call(next);
@@ -183,7 +193,7 @@ static void run_instruction(void)
     emulator_step(&emulator);
     if (calls && emulator.registers.pc != next)
         shadow_push(thread->shadow, return_frame(true));
-    else if (emulator.registers.pc != next)
+    else if (!is_direct && emulator.registers.pc != next)
         shadow_jump(thread->shadow, emulator.registers.pc, emulator.registers.value[arch->sp],
                     return_frame(false));
 }

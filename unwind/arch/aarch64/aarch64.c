@@ -2,6 +2,7 @@
 #include <glib.h>
 
 #include "unwind/arch/aarch64/decode.h"
+#include "unwind/arch/aarch64/throw.h"
 #include "unwind/arch/arm_common/analysis.h"
 #include "unwind/unwinder.h"
 
@@ -42,7 +43,12 @@ static bool idiom_rule(struct binary *binary, struct code_site site, struct rule
 
 static bool checked_eh_frame_rule(struct binary *binary, struct code_site site, struct rule *rule)
 {
-    return analysis_checked_cfi(CODE_OF(binary), site.address, site.is_return, eh_frame_rule, rule);
+    struct code *code = CODE_OF(binary);
+
+    if (!analysis_checked_cfi(code, site.address, site.is_return, eh_frame_rule, rule))
+        return false;
+    aarch64_correct_throw(code, site, rule);
+    return true;
 }
 
 static bool checked_debug_frame_rule(struct binary *binary, struct code_site site,

@@ -179,21 +179,21 @@ static void decode(uint32_t word, struct position *position, struct instruction 
         overwrite(instruction, bits(word, 4, 0));
 }
 
-/* stp or str of x30, addressed by sp. */
-static bool saves_link(uint32_t word, bool thumb)
+static enum prologue_role role(uint32_t word, bool thumb)
 {
     (void)thumb;
-    if ((word & 0xff4003e0) == 0xa90003e0)
-        return bits(word, 4, 0) == AARCH64_LR || bits(word, 14, 10) == AARCH64_LR;
-    return (word & 0xffe00fff) == 0xf8000ffe || (word & 0xffc003ff) == 0xf90003fe;
-}
+    if (bits(word, 9, 5) != AARCH64_SP)
+        return ROLE_NONE;
 
-/* sub sp, sp, #n; stp or str with [sp, #-n]! */
-static bool precedes_save(uint32_t word, bool thumb)
-{
-    (void)thumb;
-    return (word & 0xff8003ff) == 0xd10003ff || (word & 0x3be003e0) == 0x29a003e0 ||
-           (word & 0x3b700fe0) == 0x38100fe0;
+    unsigned rt = bits(word, 4, 0);
+    /* stp or str to [sp, #-n]! */
+    bool pushes = (word & 0x3be00000) == 0x29a00000 || (word & 0x3b700c00) == 0x38100c00;
+    bool stores_link = word >> 24 == 0xa9 ? rt == AARCH64_LR || bits(word, 14, 10) == AARCH64_LR
+                                          : word >> 25 == 0xf8 >> 1 && rt == AARCH64_LR;
+
+    if (stores_link && !bit(word, 22))
+        return pushes || rt == AARCH64_FP ? ROLE_SAVES_LINK : ROLE_STORES_LINK;
+    return pushes || (word & 0xff80001f) == 0xd100001f ? ROLE_MAKES_ROOM : ROLE_NONE; /* sub sp */
 }
 
 const struct instruction_set aarch64_instruction_set = {
@@ -204,6 +204,5 @@ const struct instruction_set aarch64_instruction_set = {
     .preserved = 0x3ff80000,
     .frame_pointers = 1U << AARCH64_FP,
     .decode = decode,
-    .saves_link = saves_link,
-    .precedes_save = precedes_save,
+    .role = role,
 };

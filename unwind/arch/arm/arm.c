@@ -36,6 +36,16 @@ static bool idiom_rule(struct code *code, uint64_t address, bool is_return, stru
     return true;
 }
 
+/*
+ * libgcc's _Unwind_RaiseException and its like save every register and hand that block to the
+ * unwinder proper, which overwrites it with those of outer frames. They end by reloading lr.
+ */
+static bool is_throwing(struct code *code, struct code_site site)
+{
+    return site.is_return && code_word(code, site.address) == (site.mode ? 0xe040f8dd : 0xe59de040) &&
+           code_word(code, site.address + 4) == (site.mode ? 0x4770b012 : 0xe28dd048);
+}
+
 /* One source for all, since each needs the mode. */
 static bool find_rule(struct binary *binary, struct code_site site, struct rule *rule)
 {
@@ -43,6 +53,8 @@ static bool find_rule(struct binary *binary, struct code_site site, struct rule 
     uint64_t address = address_with_mode(code, site);
     struct rule body;
 
+    if (is_throwing(code, site))
+        return false;
     return idiom_rule(code, address, site.is_return, rule) ||
            analysis_checked_cfi(code, address, site.is_return, eh_frame_rule, rule) ||
            analysis_checked_cfi(code, address, site.is_return, debug_frame_rule, rule) ||
@@ -54,7 +66,7 @@ static bool analyse(struct binary *binary, struct code_site site, struct rule *r
 {
     struct code *code = CODE_OF(binary);
 
-    return analysis_rule(code, address_with_mode(code, site), site.is_return, NULL, rule);
+    return !is_throwing(code, site) && analysis_rule(code, address_with_mode(code, site), site.is_return, NULL, rule);
 }
 
 static bool follows_call(struct binary *binary, struct code_site site)

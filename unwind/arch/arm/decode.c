@@ -1,5 +1,9 @@
 #include "unwind/arch/arm/decode.h"
 
+#include "unwind/arch/arm_common/code.h"
+
+#define LITERAL_REACH 4096
+
 void arm_emit_overwrite(struct instruction *instruction, unsigned reg)
 {
     if (reg == ARM_PC)
@@ -153,6 +157,43 @@ static bool precedes_save(uint32_t word, bool thumb)
            (room >= 4 && room <= 16);
 }
 
+static enum prologue_role role(uint32_t word, bool thumb)
+{
+    if (saves_link(word, thumb))
+        return ROLE_SAVES_LINK;
+    return precedes_save(word, thumb) ? ROLE_MAKES_ROOM : ROLE_NONE;
+}
+
+/* ldr, pc-relative and forwards. */
+static bool loads_literal(uint32_t word, uint64_t address, uint64_t literal)
+{
+    uint64_t distance = literal - ((address + (address & 1 ? 4 : 8)) & ~UINT64_C(3));
+
+    if (!(address & 1))
+        return (word & 0x0fff0000) == 0x059f0000 && bits(word, 11, 0) == distance;
+    if ((word & 0xf800) == 0x4800)
+        return bits(word, 7, 0) * UINT64_C(4) == distance;
+    return (word & 0xffff) == 0xf8df && bits(word, 27, 16) == distance;
+}
+
+/* Nearly all are addresses or offsets, whose top bits are alike, and few instructions look so. */
+static bool is_literal(struct code *code, uint64_t address)
+{
+    uint64_t literal = address & ~UINT64_C(3);
+    uint32_t word = code_word(code, literal);
+    bool is_thumb_call = address & 1 && (word & 0xc000f800) == 0xc000f000;
+
+    if (word + 0x04000000 >= 0x08000000 || is_thumb_call)
+        return false;
+    for (unsigned back = 2; back <= LITERAL_REACH; back += 2) {
+        uint64_t place = (literal | (address & 1)) - back;
+
+        if (place % 4 != 2 && loads_literal(code_word(code, place), place, literal))
+            return true;
+    }
+    return false;
+}
+
 const struct instruction_set arm_instruction_set = {
     .sp = ARM_SP,
     .lr = ARM_LR,
@@ -161,6 +202,6 @@ const struct instruction_set arm_instruction_set = {
     .preserved = 0x0ff0,
     .frame_pointers = 1U << ARM_R7 | 1U << ARM_FP,
     .decode = decode,
-    .saves_link = saves_link,
-    .precedes_save = precedes_save,
+    .role = role,
+    .is_literal = is_literal,
 };

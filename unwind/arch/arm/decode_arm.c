@@ -61,6 +61,8 @@ static void decode_data_register(uint32_t word, struct instruction *instruction)
         instruction->control = CONTROL_TABLE;
         instruction->target = instruction->address + 8;
         instruction->table_entry_size = 4;
+    } else if (word == 0xe08cf00f || word == 0xe08ff00c) { /* a veneer's add pc, ip, pc */
+        instruction->control = CONTROL_TAIL_CALL;
     } else if (word == 0xe1a00000) {
         instruction->control = CONTROL_PADDING;
     } else if (word == 0xe1a0e00f) { /* mov lr, pc: the jump after it makes a call */

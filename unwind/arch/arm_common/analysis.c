@@ -8,27 +8,43 @@
 #define FORWARD_BUDGET 8192
 #define CFI_CHECK_BUDGET 512
 
+/* Paths that need no frame leave a function before its prologue, or it has none. */
+static bool rule_from_start(struct code *code, uint64_t inside, uint64_t address, struct rule *rule)
+{
+    struct prologue_match match;
+    uint64_t start;
+
+    if (!code_function_start(code, inside, &start))
+        return false;
+    prologue_follow(code, start, address, false, FORWARD_BUDGET, &match);
+    if (match.result == PROLOGUE_REACHES)
+        *rule = match.rule;
+    return match.result == PROLOGUE_REACHES;
+}
+
 /* Nothing leads from a prologue to the site, nor from the site to a return without a call. */
 static bool guess_rule(struct code *code, uint64_t address, bool is_return,
                        enum forward_result forward, struct prologue_match *match, struct rule *rule)
 {
+    bool is_inside = match->result == PROLOGUE_AROUND;
     struct rule found;
 
     if (forward == FORWARD_PROLOGUE)
         return true;
-    if (forward == FORWARD_FRAMELESS && match->result != PROLOGUE_AROUND) {
+    if (forward == FORWARD_FRAMELESS && !is_inside) {
         prologue_search_leaf(code, address, match);
         if (match->result == PROLOGUE_REACHES)
             *rule = match->rule;
         return true;
     }
-    if (forward_rule_across_calls(code, address, is_return, FORWARD_BUDGET, &found))
+    if (forward_rule_across_calls(code, address, is_return, FORWARD_BUDGET, &found)) {
         *rule = found;
-    else if (match->result != PROLOGUE_NOTHING)
-        *rule = match->rule;
-    else
-        return false;
-    return true;
+        return true;
+    }
+    if (!is_return && rule_from_start(code, is_inside ? match->entry : address, address, rule))
+        return true;
+    *rule = match->rule;
+    return match->result != PROLOGUE_NOTHING;
 }
 
 bool analysis_rule(struct code *code, uint64_t address, bool is_return, const struct rule *body,
@@ -68,6 +84,12 @@ static bool is_frameless(const struct instruction_set *set, const struct rule *r
            location_equal(rule->pc, location_value(set->lr, 0));
 }
 
+static bool is_in_frame(const struct instruction_set *set, const struct rule *rule)
+{
+    return rule->pc.kind == LOCATION_MEMORY &&
+           bit(set->frame_pointers | 1U << set->sp, rule->cfa.base % REGISTER_COUNT);
+}
+
 static bool rule_from_fde_start(struct code *code, uint64_t address, rule_source_fn *cfi,
                                 struct rule *rule)
 {
@@ -100,7 +122,10 @@ bool analysis_checked_cfi(struct code *code, uint64_t address, bool is_return, r
     enum forward_result forward = forward_rule(code, address, CFI_CHECK_BUDGET, &seen);
     bool is_sure = forward == FORWARD_RETURN;
 
-    if (!is_sure && (forward != FORWARD_NOTHING || is_frameless(code->set, rule)))
+    /* Code that goes on to call without saving lr has a frame, whatever the tables say. */
+    if (forward == FORWARD_NOTHING && is_frameless(code->set, rule))
+        is_sure = forward_rule_across_calls(code, address, false, CFI_CHECK_BUDGET, &seen);
+    if (!is_sure && (forward != FORWARD_NOTHING || !is_in_frame(code->set, rule)))
         is_sure = rule_from_fde_start(code, address, cfi, &seen);
     if (is_sure && !(location_equal(seen.cfa, rule->cfa) && location_equal(seen.pc, rule->pc)))
         *rule = seen;

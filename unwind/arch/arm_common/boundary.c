@@ -24,7 +24,7 @@ static uint64_t find_prologue(struct code *code, uint64_t address, int direction
     int step = direction * (int)code_alignment(address);
 
     for (; reach && extent_holds(segment, address + step); address += step) {
-        if (code->set->saves_link(code_word(code, address), address & 1))
+        if (code_saves_link(code, address))
             break;
         reach -= code_alignment(address);
     }
@@ -93,7 +93,7 @@ bool code_function_start(struct code *code, uint64_t address, uint64_t *start)
     *start = last_start(code, prologue, address);
     if (*start > prologue)
         return true;
-    if (!code->set->saves_link(code_word(code, prologue), address & 1))
+    if (!code_saves_link(code, prologue))
         return false;
     *start =
         last_start(code, find_prologue(code, prologue - step, -1, MAX_FUNCTION_BYTES), prologue)

@@ -5,6 +5,7 @@
 #include "unwind/binary.h"
 
 #define CODE_BUFFER_SIZE 512
+#define MAX_PROLOGUE_BYTES 64
 
 struct code {
     const struct instruction_set *set;
@@ -19,6 +20,15 @@ uint32_t code_word(struct code *code, uint64_t address);
 
 /* Decodes the instruction at the position and moves past it. */
 void code_decode(struct code *code, struct position *position, struct instruction *instruction);
+
+/* Whether the word around an address is a constant that the code before it loads. */
+static inline bool code_is_literal(struct code *code, uint64_t address)
+{
+    return code->set->is_literal && code->set->is_literal(code, address);
+}
+
+/* Whether this is the instruction with which a prologue saves lr. */
+bool code_saves_link(struct code *code, uint64_t address);
 
 /* The distance between places where an instruction may start. */
 static inline unsigned code_alignment(uint64_t address)

@@ -69,6 +69,19 @@ static void fork_to(struct flow *flow, uint64_t address, bool after_call)
     (after_call ? g_queue_push_tail : g_queue_push_head)(&flow->pending, path);
 }
 
+/* The loads of a pool that follows a function may lie on none of the paths. */
+static void fork_after_call(struct flow *flow)
+{
+    struct position position = flow->path.position;
+    struct instruction next;
+
+    code_decode(flow->code, &position, &next);
+
+    uint64_t first = next.control == CONTROL_PADDING ? position.address : next.address;
+    if (first & 2 || !code_is_literal(flow->code, first))
+        fork_to(flow, next.address, true);
+}
+
 static void fork_to_cases(struct flow *flow)
 {
     uint64_t table = flow->instruction.target;
@@ -107,7 +120,7 @@ static void execute(struct flow *flow)
         return;
 
     if (instruction->control == CONTROL_CALL)
-        fork_to(flow, path->position.address, true);
+        fork_after_call(flow);
     else if (instruction->control == CONTROL_JUMP)
         fork_to(flow, instruction->target, false);
     else if (instruction->control == CONTROL_TABLE)

@@ -42,13 +42,6 @@ static enum forward_result judge_exit(const struct flow *flow, struct rule *rule
     return undone || !in_doubt ? FORWARD_RETURN : FORWARD_FRAMELESS;
 }
 
-static bool is_at_prologue(struct flow *flow)
-{
-    uint64_t address = flow->instruction.address;
-
-    return flow->code->set->saves_link(code_word(flow->code, address), address & 1);
-}
-
 /* The site is taken to come before the function's first change to sp. */
 static void describe_before_prologue(const struct flow *flow, struct rule *rule)
 {
@@ -78,7 +71,7 @@ enum forward_result forward_rule(struct code *code, uint64_t address, unsigned b
             *rule = found;
             return FORWARD_RETURN;
         }
-        if (!is_saved && lr.kind != LOCATION_UNKNOWN && is_at_prologue(&flow)) {
+        if (!is_saved && lr.kind != LOCATION_UNKNOWN && code_saves_link(code, flow.instruction.address)) {
             flow.path.saved = lr;
             describe_before_prologue(&flow, rule);
             before_prologue = true;
@@ -108,7 +101,7 @@ bool forward_rule_across_calls(struct code *code, uint64_t address, bool is_retu
         if (instruction_leaves(&flow.instruction) && judge_exit(&flow, rule) == FORWARD_RETURN)
             return true;
         /* It has run off the end of the function and into the next. */
-        if (flow.path.model.value[set->lr].kind == LOCATION_UNKNOWN && is_at_prologue(&flow))
+        if (flow.path.model.value[set->lr].kind == LOCATION_UNKNOWN && code_saves_link(code, flow.instruction.address))
             flow_prune(&flow);
     }
     return false;

@@ -62,6 +62,16 @@ struct position {
     uint8_t if_then; /* Thumb's ITSTATE */
 };
 
+/* What compilers use an instruction for, told at a glance, since code is searched for these. */
+enum prologue_role {
+    ROLE_NONE,
+    ROLE_MAKES_ROOM, /* lowers sp, and may come before lr is saved */
+    ROLE_SAVES_LINK,
+    ROLE_STORES_LINK, /* saves it, or spills whatever else it holds */
+};
+
+struct code;
+
 /* What the analysis needs to know of an architecture. */
 struct instruction_set {
     uint8_t sp, lr;
@@ -71,10 +81,9 @@ struct instruction_set {
 
     /* `word` is the four bytes at the position. Sets what differs from a four-byte no-op. */
     void (*decode)(uint32_t word, struct position *position, struct instruction *instruction);
-    /* Whether compilers begin a function's frame by storing lr with this. */
-    bool (*saves_link)(uint32_t word, bool thumb);
-    /* Whether they put this, which lowers sp, before that. */
-    bool (*precedes_save)(uint32_t word, bool thumb);
+    enum prologue_role (*role)(uint32_t word, bool thumb);
+    /* Optional, where compilers put constants among the code. See code_is_literal(). */
+    bool (*is_literal)(struct code *code, uint64_t address);
 };
 
 static inline uint32_t bits(uint32_t word, unsigned high, unsigned low)

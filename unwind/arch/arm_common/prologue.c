@@ -4,7 +4,6 @@
 
 #define MAX_FUNCTION_BYTES (256 * 1024)
 #define MAX_LEAF_BYTES 1024
-#define MAX_PROLOGUE_BYTES 64
 #define MAX_CANDIDATES 4
 #define SEARCH_BUDGET 65536
 
@@ -117,7 +116,7 @@ static void note_instruction(struct survey *survey, struct flow *flow)
 
     /* Another function, reached by a tail call or past a call that does not return. */
     if (flow->path.saved.kind != LOCATION_UNKNOWN &&
-        set->saves_link(code_word(flow->code, address), address & 1)) {
+        code_saves_link(flow->code, address)) {
         flow_prune(flow);
         return;
     }
@@ -172,9 +171,9 @@ static void try_entry(struct code *code, uint64_t entry, uint64_t address, bool 
         return;
     if (survey.reached)
         found.result = PROLOGUE_REACHES;
-    else if (survey.has_body && entry < address && address < survey.last)
+    else if (survey.has_body && survey.returns && entry < address && address < survey.last)
         found.result = PROLOGUE_AROUND;
-    else if (survey.has_switch && entry < address)
+    else if (survey.has_switch && survey.returns && entry < address)
         found.result = PROLOGUE_BEFORE;
 
     if (found.result > match->result &&
@@ -214,14 +213,14 @@ static bool lowers_sp(struct code *code, uint64_t address)
 
         if (operation.kind == OPERATION_SET && operation.reg == code->set->sp &&
             operation.base == code->set->sp && operation.operand < 0)
-            return true;
+            return !code_is_literal(code, address);
     }
     return false;
 }
 
 static bool precedes_save(struct code *code, uint64_t address)
 {
-    return code->set->precedes_save(code_word(code, address), address & 1);
+    return code->set->role(code_word(code, address), address & 1) == ROLE_MAKES_ROOM && !code_is_literal(code, address);
 }
 
 /* The earliest instruction of a kind that leads straight to `address`, or that address. */
@@ -248,17 +247,17 @@ void prologue_search(struct code *code, uint64_t address, bool is_return,
 
     match->result = PROLOGUE_NOTHING;
     for (unsigned back = step; back <= reach; back += step) {
-        if (!code->set->saves_link(code_word(code, first - back), address & 1))
+        if (!code_saves_link(code, first - back))
             continue;
 
         uint64_t entry = rewind_to(code, first - back, precedes_save);
         if (entry > address)
             continue;
 
-        enum prologue_result before = match->result;
+        /* An earlier prologue is the site's only if the nearer ones were data that looked so. */
         struct prologue_match found = {0};
         try_entry(code, entry, address, is_return, SEARCH_BUDGET, false, &found);
-        if (found.result > before && (found.result != PROLOGUE_BEFORE || candidates == 0))
+        if (found.result == PROLOGUE_REACHES || match->result == PROLOGUE_NOTHING)
             *match = found;
         if (match->result >= PROLOGUE_AROUND || ++candidates == MAX_CANDIDATES)
             return;
