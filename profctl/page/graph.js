@@ -224,7 +224,7 @@ function placeChildren(parent, scale, row) {
 function shorten(name, room) {
     if (name.length <= room)
         return name;
-    const scope = name.slice(0, name.search(/[<(]|$/)).lastIndexOf('::');
+    const scope = name.slice(0, name.search(/<|\((?!anonymous)|$/)).lastIndexOf('::');
     const own = scope > 0 ? name.slice(scope + 2) : name;
     if (own.length < room)
         return `\u2026${name.slice(name.indexOf('::', name.length - room - 1) + 2)}`;
