@@ -66,6 +66,8 @@ static void append_rate(GString *text, const struct profile *profile,
                         const struct profile_summary *summary)
 {
     const struct profile_info *info = profile_get_info(profile);
+    if (info->kind != PROFILE_CPU)
+        g_string_append(text, info->kind == PROFILE_WALL ? " of threads' time" : " of waiting");
     if (info->kind != PROFILE_CPU || !summary->period_ns)
         return;
     g_autofree char *rate = describe_number(round(1e9 / (double)summary->period_ns));

@@ -64,10 +64,12 @@ const currentMatches = derived(['task', 'range', 'q'], () => {
     }
 });
 
+const TIMELINE_KIND = data.unit === 'microseconds' ? Kind.STATE : Kind.KERNEL;
+
 const countTimeline = derived(['task', 'q'], () => {
     const matches = currentMatches();
     timeline.recount(chooseTasks(state.task),
-        frame => matches ? matches.frames[frame] : data.kinds[frame] === Kind.KERNEL);
+        frame => matches ? matches.frames[frame] : data.kinds[frame] === TIMELINE_KIND);
 });
 
 function renderChips() {
@@ -116,7 +118,7 @@ function render() {
     countTree();
     countTimeline();
     renderControls();
-    timeline.show(chosenRange(), currentMatches() ? MATCH_COLOR : kindColor(Kind.KERNEL, 0));
+    timeline.show(chosenRange(), currentMatches() ? MATCH_COLOR : kindColor(TIMELINE_KIND, 0));
 
     const isTable = state.view === 'table';
     byId('graph').hidden = isTable;

@@ -1,5 +1,5 @@
 // The timeline: how busy each window was, how much of that matches the search or else is in the
-// kernel, and a range of windows to look at.
+// kernel or waiting, and a range of windows to look at.
 
 const AXIS_HEIGHT = 17;
 const TICK_SPACING = 110;
