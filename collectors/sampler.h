@@ -71,8 +71,8 @@ int sampler_process_fd(const struct sampler *sampler, size_t lane);
 
 /* Notes how far a lane is filled. */
 void sampler_mark_samples(struct sampler *sampler, size_t lane);
-/* Delivers a lane's samples up to its mark. */
-void sampler_read_samples(struct sampler *sampler, size_t lane, sample_fn *deliver, void *context);
+/* Delivers the samples of lane number `index`, up to its mark. */
+void sampler_read_samples(struct sampler *sampler, size_t index, sample_fn *deliver, void *context);
 
 /*
  * Delivers the waits that are still going on, from the last sweep until `until_ns`; the rest come

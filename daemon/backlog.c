@@ -70,3 +70,9 @@ void backlog_retry(struct backlog *backlog, retry_fn *retry, void *context)
         g_queue_delete_link(&backlog->waiting, link);
     }
 }
+
+bool backlog_reaches_back_to(const struct backlog *backlog, uint64_t time_ns)
+{
+    const GList *first = backlog->waiting.head;
+    return first && ((const struct waiting_sample *)first->data)->sample.time_ns <= time_ns;
+}

@@ -23,6 +23,9 @@ typedef bool retry_fn(const struct sample *sample, uint64_t *ticket, void *conte
 
 void backlog_retry(struct backlog *backlog, retry_fn *retry, void *context);
 
+/* Whether its first sample was taken by that time. */
+bool backlog_reaches_back_to(const struct backlog *backlog, uint64_t time_ns);
+
 static inline bool backlog_is_empty(const struct backlog *backlog)
 {
     return backlog->waiting.length == 0;

@@ -7,6 +7,7 @@
 
 #define RETRY_MS 2
 #define LAST_WAIT_NS (5 * NS_PER_SECOND)
+#define CUT_WAIT_NS (200 * NS_PER_MS)
 #define DOUBT_INTERVAL_NS NS_PER_SECOND
 
 struct order {
@@ -163,7 +164,17 @@ static void finish_backlog(struct worker *worker)
     worker->dropped += backlog_clear(&worker->backlog);
 }
 
-/* A late sample of running time can go in the next window. A wait would distort both. */
+/* Gives the loader a moment for the samples before a cut. The rings are not left to fill. */
+static void await_backlog(struct worker *worker, uint64_t cut_ns)
+{
+    while (backlog_reaches_back_to(&worker->backlog, cut_ns) &&
+           monotonic_ns() < cut_ns + CUT_WAIT_NS) {
+        g_usleep(RETRY_MS * G_TIME_SPAN_MILLISECOND);
+        drain(worker);
+    }
+}
+
+/* A sample of running time that is later still goes in the next window. A wait would distort it. */
 static void collect(struct worker *worker, const struct order *order)
 {
     bool waits = sampler_info(worker->place->sampler)->waits;
@@ -172,6 +183,8 @@ static void collect(struct worker *worker, const struct order *order)
     drain(worker);
     if (waits || order->type == ORDER_COLLECT_LAST)
         finish_backlog(worker);
+    else
+        await_backlog(worker, order->time_ns);
     order->receive(tally_take_counts(worker->tally), worker->dropped - worker->dropped_handed_over,
                    order->context);
     worker->dropped_handed_over = worker->dropped;

@@ -25,7 +25,7 @@ typedef void counts_fn(struct counts *counts, uint64_t dropped, void *context);
 struct worker;
 
 /* It reads every lane whose number is `index` modulo the count. Returns 0 or a negative errno. */
-int worker_new(const struct workplace *workplace, size_t index, struct worker **worker);
+int worker_new(const struct workplace *workplace, size_t index, struct worker **made);
 /* Waits until it has done what it was asked. */
 void worker_free(struct worker *worker);
 
@@ -33,8 +33,8 @@ void worker_free(struct worker *worker);
 void worker_drain(struct worker *worker);
 
 /*
- * Has it drain, then hand over its counts. Samples that wait for a file stay for the next time,
- * unless this is the `last` or the job times waits. Waits in progress count until `time_ns`.
+ * Has it drain, then hand over its counts. Samples that wait long for a file stay for the next
+ * time, unless this is the `last` or the job times waits. Waits in progress count until `time_ns`.
  */
 void worker_collect(struct worker *worker, uint64_t time_ns, bool last, counts_fn *receive,
                     void *context);

@@ -122,6 +122,10 @@ struct bpf_iter__task {
 
 #pragma clang attribute pop
 
+/* For a field whose size varies too. The analyser does not know that one of libbpf's cases holds.
+ */
+#define FLAG_OF(object, field) BPF_CORE_READ_BITFIELD(object, field) /* NOLINT */
+
 static __always_inline void *only_element(void *array)
 {
     const __u32 zero = 0;

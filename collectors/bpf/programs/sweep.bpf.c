@@ -28,7 +28,7 @@ int profd_sweep(struct bpf_iter__task *context)
     }
 
     __u64 since = thread->since_ns, until = job->sweep_until_ns;
-    if (!since || since >= until || membership != MEMBER || BPF_CORE_READ_BITFIELD(c.task, on_cpu))
+    if (!since || since >= until || membership != MEMBER || FLAG_OF(c.task, on_cpu))
         return 0;
     struct wait wait = wait_measure(thread, since, until);
     capture_wait(&c, job, &wait, since);

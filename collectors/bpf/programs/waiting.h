@@ -41,7 +41,7 @@ static __always_inline struct thread *thread_find(struct task_struct *task)
 static __always_inline void wait_begin(struct thread *thread, struct task_struct *task, __u32 state,
                                        __u64 now)
 {
-    thread->blocked_on_io = BPF_CORE_READ_BITFIELD(task, in_iowait) ||
+    thread->blocked_on_io = FLAG_OF(task, in_iowait) ||
                             (state & (TASK_UNINTERRUPTIBLE | TASK_NOLOAD)) == TASK_UNINTERRUPTIBLE;
     thread->woken_ns = state == TASK_RUNNING ? now : 0;
     thread->since_ns = state & TASK_DEAD ? 0 : now;
