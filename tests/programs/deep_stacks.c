@@ -1,8 +1,9 @@
 /*
  * Spins under a stack that a fixed-size copy does not capture.
- * Usage: deep_stacks SHAPE main|thread MILLISECONDS. Prints the rounds that it got through.
+ * Usage: deep_stacks SHAPE main|thread MILLISECONDS [pauses].
+ * With `pauses` it prints the median length of its interruptions, in nanoseconds.
  */
-#define _GNU_SOURCE
+#define _GNU_SOURCE 1
 #include <pthread.h>
 #include <signal.h>
 #include <stdio.h>
@@ -12,21 +13,41 @@
 #include <time.h>
 #include <ucontext.h>
 
-#include "burn.h"
+#include "timing.h"
 
 #define KB 1024
-/* After a call, this keeps it from becoming a jump, and `memory` from being optimised away. */
-#define KEEP(memory) __asm__ volatile("" : : "r"(memory) : "memory")
+#define SHORTEST_PAUSE_NS 2000
+#define MAX_PAUSES 10000
 
-static long milliseconds, rounds;
+static long milliseconds;
+static int watches_pauses;
+
+static int compare(const void *a, const void *b)
+{
+    return (*(const long long *)a > *(const long long *)b) -
+           (*(const long long *)a < *(const long long *)b);
+}
+
+static void print_median_pause(void)
+{
+    static long long pauses[MAX_PAUSES];
+    size_t count = 0;
+    long long before = now_ns(CLOCK_MONOTONIC), end = before + milliseconds * 1000000LL;
+
+    for (long long now; before < end && count < MAX_PAUSES; before = now)
+        if ((now = now_ns(CLOCK_MONOTONIC)) - before > SHORTEST_PAUSE_NS)
+            pauses[count++] = now - before;
+    qsort(pauses, count, sizeof(*pauses), compare);
+    printf("%lld\n", pauses[count / 2]);
+}
 
 FRAME void spin(void)
 {
-    while (clock() < milliseconds * (CLOCKS_PER_SEC / 1000)) {
-        for (int i = 0; i < 200000; i++)
-            KEEP(i);
-        rounds++;
-    }
+    if (watches_pauses)
+        print_median_pause();
+    else
+        burn(milliseconds);
+    KEEP(0);
 }
 
 FRAME void recurse(int depth)
@@ -141,13 +162,13 @@ int main(int argc, char **argv)
 {
     pthread_t thread;
 
-    if (argc != 4)
+    if (argc < 4)
         return 2;
+    watches_pauses = argc > 4;
     milliseconds = strtol(argv[3], NULL, 10);
     if (strcmp(argv[2], "thread") != 0)
         run(argv[1]);
     else if (pthread_create(&thread, NULL, run, argv[1]) == 0)
         pthread_join(thread, NULL);
-    printf("%ld\n", rounds);
-    return rounds == 0;
+    return 0;
 }

@@ -2,7 +2,7 @@
  * Waits in known ways, and measures itself. Usage: waits SCENE MILLISECONDS.
  * Prints a line for each function that it timed: its name, elapsed and running microseconds.
  */
-#define _GNU_SOURCE
+#define _GNU_SOURCE 1
 #include <fcntl.h>
 #include <pthread.h>
 #include <sched.h>
@@ -12,9 +12,8 @@
 #include <time.h>
 #include <unistd.h>
 
-#include "burn.h"
+#include "timing.h"
 
-#define KEEP(memory) __asm__ volatile("" : : "r"(memory) : "memory")
 #define COUNT(array) (sizeof(array) / sizeof(*(array)))
 #define STEP(function)                                                                             \
     {                                                                                              \
@@ -30,18 +29,11 @@ struct step {
     long long elapsed_ns, running_ns;
 };
 
-static long long deadline_ns, grazed_us;
+static long long deadline_ns;
+static _Atomic long long threads_us;
 static __thread long long lap_ns, lap_running_ns;
 static pthread_mutex_t mutex = PTHREAD_MUTEX_INITIALIZER;
 static int requests[2], replies[2], file;
-
-static long long now_ns(clockid_t clock)
-{
-    struct timespec time;
-
-    clock_gettime(clock, &time);
-    return time.tv_sec * 1000000000LL + time.tv_nsec;
-}
 
 static void put(const int *channel, char byte)
 {
@@ -172,10 +164,18 @@ FRAME void *jostle(void *unused)
     return unused;
 }
 
+static void add_thread_time(long long began_ns)
+{
+    threads_us += (now_ns(CLOCK_MONOTONIC) - began_ns) / 1000;
+}
+
 FRAME void *flit(void *unused)
 {
+    long long began_ns = now_ns(CLOCK_MONOTONIC);
+
     while (now_ns(CLOCK_MONOTONIC) < deadline_ns)
         usleep(10000);
+    add_thread_time(began_ns);
     return unused;
 }
 
@@ -232,10 +232,8 @@ static void crowd(void)
 
 static void swarm(void)
 {
-    long long began = now_ns(CLOCK_MONOTONIC);
-
     run_threads(flit, SWARM);
-    printf("flit %lld 0\n", (now_ns(CLOCK_MONOTONIC) - began) / 1000 * SWARM);
+    printf("flit %lld 0\n", threads_us);
 }
 
 FRAME void *graze(void *unused)
@@ -244,7 +242,7 @@ FRAME void *graze(void *unused)
     long long began_ns = now_ns(CLOCK_MONOTONIC);
 
     clock_nanosleep(CLOCK_MONOTONIC, TIMER_ABSTIME, &deadline, NULL);
-    __atomic_fetch_add(&grazed_us, (now_ns(CLOCK_MONOTONIC) - began_ns) / 1000, __ATOMIC_RELAXED);
+    add_thread_time(began_ns);
     return unused;
 }
 
@@ -252,7 +250,7 @@ FRAME void *graze(void *unused)
 static void herd(void)
 {
     run_threads(graze, HERD);
-    printf("graze %lld 0\n", grazed_us);
+    printf("graze %lld 0\n", threads_us);
 }
 
 static void ping_pong(void)

@@ -162,7 +162,7 @@ ON_STACK static void under_mark(size_t size, bool written, void (*leaf)(void))
 
     mark_address = (uintptr_t)&mark;
     under_array(size, written, leaf);
-    mark = 0;
+    mark = 0; /* NOLINT(clang-analyzer-core.StackAddressEscape): it is only looked for in a copy */
 }
 
 static void shallow_sample_is_small_and_has_red_zone_and_code(void **state)
