@@ -60,6 +60,7 @@ static const struct site_list *answer_with_sites(struct binary *binary, uint64_t
 static const void *work_out(struct binary *binary, uint64_t key)
 {
     const struct architecture *arch = binary->arch;
+    binary->effort = 0;
     struct code_site site = {.address = key >> 5, .is_return = key & 2, .mode = key & 1};
     switch ((enum question)(key >> 2 & 7)) {
     case ASK_RULE:

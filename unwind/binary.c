@@ -9,6 +9,7 @@
 #define MAX_SEGMENTS 256
 #define MAX_SECTIONS 256
 #define MAX_SECTION_NAME 32
+#define MAX_EFFORT 500000
 
 static void read_segments(struct binary *binary, Elf *elf)
 {
@@ -76,6 +77,11 @@ void binary_count_bytes(struct binary *binary)
 {
     binary->bytes = sizeof(*binary) + binary->other_bytes + binary->rules.bytes +
                     file_reader_bytes(binary->reader);
+}
+
+bool binary_spend(struct binary *binary)
+{
+    return binary->effort++ < MAX_EFFORT;
 }
 
 void binary_charge(struct binary *binary, size_t bytes)

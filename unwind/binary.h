@@ -46,6 +46,10 @@ struct extent binary_code_at(const struct binary *binary, uint64_t address);
 /* Copies up to `size` bytes from a virtual address, and returns how many. Small reads are cheap. */
 size_t binary_read(struct binary *binary, uint64_t address, void *buffer, size_t size);
 
+/* Counts one instruction analysed. False once this question has had its share, whatever the code.
+ */
+bool binary_spend(struct binary *binary);
+
 /* State that a source builds once for each binary: an index, a decoder, mapping symbols. */
 struct binary_part {
     /* May block, also on dso_open_elf(). Adds what it keeps to `*bytes`. May return NULL. */

@@ -168,6 +168,7 @@ struct binary *dso_lock_binary(struct dso *dso)
     dso->holder_may_block = true;
     if (!dso->binary)
         dso->binary = binary_new(dso);
+    dso->binary->effort = 0;
     return dso->binary;
 }
 

@@ -65,6 +65,7 @@ struct binary {
     size_t other_bytes;
     _Atomic size_t bytes;
 
+    size_t effort;    /* spent on the current question */
     bool would_block; /* a read has failed because the lock's holder may not wait */
     GArray *wanted;   /* the keys that dso_load() is to answer */
 };

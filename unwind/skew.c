@@ -17,9 +17,7 @@ struct repair {
     const struct site_list *successors;
 
     size_t tried_count;
-    struct first_step {
-        uint64_t sp, fp;
-    } tried[MAX_TRIED];
+    uint64_t tried[MAX_TRIED];
 
     /* The distinct stacks of the best rank so far: see consider(). */
     unsigned rank, answers;
@@ -65,23 +63,43 @@ static void walk_from(struct repair *repair, const struct walk_state *caller)
     walk_run(repair->walk);
 }
 
+static uint64_t mix(uint64_t hash, uint64_t value)
+{
+    return (hash + value) * UINT64_C(0x9e3779b97f4a7c15) ^ hash >> 32;
+}
+
 static bool is_new(struct repair *repair, const struct walk_state *caller)
 {
-    const struct architecture *arch = repair->walk->arch;
-    struct first_step step = {caller->value[arch->sp], caller->value[arch->fp]};
+    uint64_t hash = caller->site.address;
+    for (unsigned i = 0; i < repair->walk->arch->register_count; i++)
+        hash = mix(hash, caller->value[i]);
     for (size_t i = 0; i < repair->tried_count; i++)
-        if (repair->tried[i].sp == step.sp && repair->tried[i].fp == step.fp)
+        if (repair->tried[i] == hash)
             return false;
     if (repair->tried_count < MAX_TRIED)
-        repair->tried[repair->tried_count++] = step;
+        repair->tried[repair->tried_count++] = hash;
     return true;
+}
+
+static struct code_site successor(const struct repair *repair, int index)
+{
+    return site_moved(repair->successors->sites[index].site, -repair->code.bias);
+}
+
+/* Whether the call before `site` may have been made since the sampled instruction. */
+static bool is_successor(const struct repair *repair, struct code_site site)
+{
+    for (int i = 0; i < (int)repair->successors->count; i++)
+        if (successor(repair, i).address == site.address)
+            return true;
+    return false;
 }
 
 static void consider(struct repair *repair, const struct walk_state *caller)
 {
     struct walk *walk = repair->walk;
     enum lead lead = is_new(repair, caller) ? find_lead(repair, caller->site) : LEAD_NEVER;
-    if (lead == LEAD_NEVER)
+    if (lead == LEAD_NEVER || (lead == LEAD_MAYBE && is_successor(repair, caller->site)))
         return;
     walk_from(repair, caller);
     bool ran_out = walk->verdict == VERDICT_STACK_CUT || walk->verdict == VERDICT_TOO_DEEP;
@@ -89,7 +107,7 @@ static void consider(struct repair *repair, const struct walk_state *caller)
         return;
     uint64_t hash = 0;
     for (size_t i = 0; i < walk->count; i++)
-        hash = (hash + walk->frames[i].address) * UINT64_C(0x9e3779b97f4a7c15);
+        hash = mix(hash, walk->frames[i].address);
     /* A call through a pointer could lead anywhere, and the copy could end for any stack. */
     unsigned rank = 2 * lead + !ran_out;
     if (rank < repair->rank || (rank == repair->rank && hash == repair->hash))
@@ -126,11 +144,6 @@ static bool step(struct repair *repair, struct walk_state *state)
     }
     *state = caller;
     return true;
-}
-
-static struct code_site successor(const struct repair *repair, int index)
-{
-    return site_moved(repair->successors->sites[index].site, -repair->code.bias);
 }
 
 /* Supposes that `state` is at a successor, which holds if the calls that lead there are on it. */

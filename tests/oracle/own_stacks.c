@@ -82,8 +82,9 @@ static __attribute__((noinline, no_sanitize("address"))) void capture(struct own
     ROW(F, 2)                                                                                      \
     ROW(F, 3)                                                                                      \
     ROW(F, 4)                                                                                      \
-    ROW(F, 5) ROW(F, 6) ROW(F, 7) ROW(F, 8) ROW(F, 9) ROW(F, a) ROW(F, b) ROW(F, c) ROW(F, d)      \
-        ROW(F, e) ROW(F, f)
+    ROW(F, 5)                                                                                      \
+    ROW(F, 6)                                                                                      \
+    ROW(F, 7) ROW(F, 8) ROW(F, 9) ROW(F, a) ROW(F, b) ROW(F, c) ROW(F, d) ROW(F, e) ROW(F, f)
 
 ALL(LINK)
 static link_fn *const links[256] = {ALL(NAME)};

@@ -222,6 +222,8 @@ static bool ends_probe_loop(struct binary *binary, uint64_t address,
 
 struct instruction code_instruction(struct code *code, uint64_t address)
 {
+    if (!binary_spend(code->binary))
+        return (struct instruction){.operation = OP_TRAP, .length = X86_MAX_LENGTH};
     size_t slot = (address / 2 + address % 2 * (CACHE_SLOTS / 2 + 1)) % CACHE_SLOTS;
     if (code->cache[slot].address == address && code->cache[slot].instruction.length)
         return code->cache[slot].instruction;

@@ -74,19 +74,24 @@ bool x86_find_callees(struct binary *binary, struct code_site site, GArray *site
         return true;
     uint64_t callee = site.address + call.offset;
     add_function(binary, callee, sites);
+    struct extent function;
+    bool bounded = cfi_function_at(binary, callee, &function);
 
     g_autoptr(Paths) paths = paths_new(code, callee, MAX_INSTRUCTIONS);
     bool open = false;
     while (paths_next(paths)) {
         const struct path *path = &paths->path;
         unsigned operation = paths->instruction.operation;
+        uint64_t target = instruction_target(&paths->instruction, path->address);
         bool frameless = value_equal(path->machine.registers[RSP], initial_value(RSP));
         if (path->strayed)
             paths_drop(paths);
-        else if (operation == OP_BRANCH || operation == OP_JUMP)
-            add_function(binary, instruction_target(&paths->instruction, path->address), sites);
+        else if ((operation == OP_BRANCH || operation == OP_JUMP) &&
+                 (bounded ? !extent_holds(function, target) : frameless))
+            add_function(binary, target, sites);
         else
-            open |= operation == OP_JUMP_IMPORT || (frameless && operation == OP_JUMP_INDIRECT);
+            open |= operation == OP_JUMP_IMPORT || operation == OP_SWITCH ||
+                    (frameless && operation == OP_JUMP_INDIRECT);
     }
     return open || !paths->budget;
 }
