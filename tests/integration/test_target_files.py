@@ -92,11 +92,10 @@ def test_file_rewritten_while_cached(make, cgroup, start_daemon):
     app = make("app", "old_version")
     for name in "old_version", "new_version":
         app.write_bytes(make("next/app", name).read_bytes())
-        with daemon.connect() as client:
-            client.send(op="subscribe", interval_ms=60000)
-            daemon.status()
-            harness.run(cgroup.wrap([app]))
-            stacks = Stacks.from_windows(harness.windows_in(client.send(op="stop").until_done()))
+        with daemon.connect() as client, harness.started(cgroup.wrap([app, "60000"])) as process:
+            client.send(op="subscribe", filter={"pid": process.pid})
+            stacks = harness.wait_for(
+                lambda: Stacks.from_windows([client.receive()]).through("burn_[i]"), "samples")
         assert hottest(stacks) == (name, *INLINED)
 
 
