@@ -182,6 +182,16 @@ bool jit_source_poll(struct jit_source *source)
     return again;
 }
 
+bool jit_source_has_file(struct jit_source *source)
+{
+    pthread_mutex_lock(&source->lock);
+    adopt_dump(source);
+    look_for_map(source);
+    bool found = source->map || source->dump;
+    pthread_mutex_unlock(&source->lock);
+    return found || (source->parent && jit_source_has_file(source->parent));
+}
+
 struct inquiry {
     struct jit_sample *samples;
     names_fn *receive;

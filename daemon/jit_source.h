@@ -28,6 +28,9 @@ void jit_source_add_dump(struct jit_source *source, int fd);
 /* Reads what its files have gained. Returns whether there is any point in doing so again. */
 bool jit_source_poll(struct jit_source *source);
 
+/* Whether it, or a process that it was forked from, has a file by now. */
+bool jit_source_has_file(struct jit_source *source);
+
 /* As jit_file_name(), but a sample may get an answer from each file. The last one holds. */
 void jit_source_name(struct jit_source *source, const struct jit_sample *samples, size_t count,
                      names_fn *receive, void *context);

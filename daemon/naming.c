@@ -1,5 +1,6 @@
 #include "daemon/naming.h"
 
+#include "daemon/code.h"
 #include "daemon/frame_names.h"
 #include "daemon/service/labels.h"
 
@@ -182,4 +183,44 @@ void naming_fill(struct pipeline *pipeline, GPtrArray *parts, struct profile *pr
 void naming_fill_thriftily(struct pipeline *pipeline, GPtrArray *parts, struct profile *profile)
 {
     fill(pipeline, parts, profile, true);
+}
+
+static void note_jit_source(const struct frame *frame, GHashTable *sources)
+{
+    const struct code *code = frame->owner;
+    if (code && code->jit)
+        g_hash_table_add(sources, code->jit);
+}
+
+static void note_jit_sources(void *key, void *value G_GNUC_UNUSED, void *sources)
+{
+    const struct counted_stack *stack = key;
+    if (!stack->jit_time_ns)
+        return;
+    if (stack->has_leaf)
+        note_jit_source(&stack->leaf, sources);
+    for (const struct segment *segment = stack->callers; segment; segment = segment->callers)
+        for (uint32_t i = 0; i < segment->length; i++)
+            note_jit_source(&segment->frames[i], sources);
+}
+
+static gboolean has_no_file(void *source, void *value G_GNUC_UNUSED, void *context G_GNUC_UNUSED)
+{
+    return !jit_source_has_file(source);
+}
+
+bool naming_awaits_jit_file(GPtrArray *parts)
+{
+    g_autoptr(GHashTable) sources = g_hash_table_new(NULL, NULL);
+    each_stack(parts, note_jit_sources, sources);
+    return g_hash_table_find(sources, has_no_file, NULL) != NULL;
+}
+
+size_t naming_size(GPtrArray *parts)
+{
+    size_t size = 0;
+    for (unsigned i = 0; i < parts->len; i++)
+        size += g_hash_table_size(counts_stacks(parts->pdata[i])) +
+                g_hash_table_size(counts_segments(parts->pdata[i]));
+    return size;
 }

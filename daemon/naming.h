@@ -15,3 +15,12 @@ void naming_fill(struct pipeline *pipeline, GPtrArray *parts, struct profile *pr
 
 /* The same for the continuous profile, which cannot afford a large debug file in every window. */
 void naming_fill_thriftily(struct pipeline *pipeline, GPtrArray *parts, struct profile *profile);
+
+/*
+ * Whether `parts` have JIT frames of a process that has written no names yet. A JVM writes them
+ * only when asked or at its exit, so such counts are worth naming late.
+ */
+bool naming_awaits_jit_file(GPtrArray *parts);
+
+/* How many stacks and segments `parts` hold, as a measure of their memory. */
+size_t naming_size(GPtrArray *parts);
