@@ -1,5 +1,6 @@
 """The installed units, unedited, under real systemd, sampling the whole machine."""
 import json
+import shlex
 
 import pytest
 
@@ -13,21 +14,24 @@ SOCKET = "/run/profd/profd.sock"
 MEMBER = "setpriv --reuid=54321 --regid=54321 --groups=profd"
 STRANGER = "setpriv --reuid=54322 --regid=54322 --clear-groups"
 SETTINGS = "interval = 1s\ncpu-limit = 100%\n"
-# Prints the first message from the socket for which a jq condition holds.
-AWAIT = f"""await() {{
-    echo "$1" | socat -t 150 - UNIX:{SOCKET} 2>/dev/null | jq -cn "first(inputs | select($2))"
-}}
-"""
+FIRST = f"""import json, socket, sys
+client = socket.socket(socket.AF_UNIX)
+client.connect("{SOCKET}")
+client.sendall(sys.argv[1].encode() + b"\\n")
+for _, line in zip(range(60), client.makefile()):
+    if eval(sys.argv[2], json.loads(line) | dict(line=line)):
+        sys.exit(print(line))
+sys.exit("never: " + line[:2000])"""
 
 
 def first(guest, request, condition):
-    output = guest.run(f"{AWAIT} await '{json.dumps(request)}' '{condition}'").stdout
-    return schema.validate(json.loads(output))
+    """The first reply for which a Python expression of its members, or of its `line`, holds."""
+    command = shlex.join(["python3", "-S", "-c", FIRST, json.dumps(request), condition])
+    return schema.validate(json.loads(guest.run(command).stdout))
 
 
 def window_of(guest, unit, frame):
-    return first(guest, {"op": "subscribe", "filter": {"unit": unit}},
-                 f'any(.stacks[].stack; contains(";{frame}"))')
+    return first(guest, {"op": "subscribe", "filter": {"unit": unit}}, f"';{frame}' in line")
 
 
 def status(guest):
@@ -35,7 +39,7 @@ def status(guest):
 
 
 def wait(guest, condition):
-    guest.run(f"until {condition}; do sleep 0.3; done")
+    guest.run(f"timeout 120 sh -c {shlex.quote(f'until {condition}; do sleep 0.5; done')}")
 
 
 def journal(guest, options="-u profd"):
@@ -80,7 +84,7 @@ def test_the_socket_starts_a_confined_service(host):
 
 
 def test_a_private_program_in_a_home_has_whole_stacks_and_labels(host, start_unit):
-    start_unit("--uid=54322 /home/user/chain 600000")
+    start_unit(f"{STRANGER} /home/user/chain 600000")
     window = window_of(host, "work", "inner")
     assert {(stack["unit"], stack["cgroup"]) for stack in window["stacks"]} \
         == {("work.service", "/system.slice/work.service")}
@@ -105,17 +109,17 @@ def test_a_member_is_served_and_an_ordinary_user_refused(host, start_unit):
 def test_deep_stacks_and_kernel_names_work_under_the_unit(host, start_unit):
     program = host.build(paths.PROGRAMS / "deep_stacks.c", "-O2", "-pthread")
     start_unit(f"{program} deep main 600000")
-    window = first(host, {"op": "subscribe", "filter": {"unit": "work"}}, ".samples > 20")
+    window = first(host, {"op": "subscribe", "filter": {"unit": "work"}}, "samples > 5 and ';spin' in line")
     stacks = harness.Stacks.from_windows([window]).where(lambda stack: len(stack) > 100)
     assert stacks.through("main").total() > 0.9 * stacks.total() > 0
-    assert first(host, {"op": "subscribe"}, 'any(.stacks[].stack; contains(";do_syscall_64_[k]"))')
+    assert first(host, {"op": "subscribe"}, "';do_syscall_64_[k]' in line")
 
 
 def test_reload(host):
     before = status(host)["pid"]
     configure(host, SETTINGS + "frequency = 50")
     host.run("systemctl reload profd")
-    assert first(host, {"op": "subscribe"}, ".period_ns >= 20000000")
+    assert first(host, {"op": "subscribe"}, "period_ns >= 20000000")
 
     configure(host, SETTINGS + "frequency = many")
     assert host.run("systemctl reload profd", check=False).returncode
@@ -151,7 +155,7 @@ def test_the_watchdog_restarts_a_frozen_daemon_and_history_goes_on(host):
     wait(host, f"! kill -0 {before['pid']}")
     assert "Watchdog timeout" in journal(host)
     after = before["continuous"]["seq"] - 1
-    assert first(host, {"op": "subscribe", "after": after}, "true")["seq"] == after + 1
+    assert first(host, {"op": "subscribe", "after": after}, "True")["seq"] == after + 1
     assert status(host)["pid"] != before["pid"]
     host.run("systemctl daemon-reload; systemctl restart profd")
 
