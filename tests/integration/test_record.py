@@ -177,8 +177,10 @@ def test_ordinary_user_gets_user_mode_and_hears_what_was_missed(build, nobody, p
 
 
 def test_ordinary_user_with_an_old_locked_memory_limit(build, nobody, public_profctl):
+    # The allowance is each user's, and other tests' daemons run as nobody.
+    alone = [word.replace(str(harness.NOBODY), "54321") for word in nobody]
     stacks = record([build("chain.c"), 100],
-                    using=["prlimit", "--memlock=65536", *nobody, public_profctl])
+                    using=["prlimit", "--memlock=65536", *alone, public_profctl])
     assert stacks.chains("main", "inner") == {CHAIN}
 
 
