@@ -62,8 +62,8 @@ def test_processes_that_live_20_ms(build):
 
 def test_tasks_inside_exec_and_exit_have_only_kernel_frames():
     stacks = record(["sh", "-c", "for i in $(seq 300); do /bin/true; done"], "-F", "4999")
-    assert stacks.through("exit_mmap_[k]")
-    assert not stacks.through("exit_mmap_[k]").incomplete()
+    assert stacks.through("load_elf_binary_[k]")
+    assert not stacks.through("load_elf_binary_[k]").incomplete()
     assert stacks.whole_share() > 0.98
 
 
