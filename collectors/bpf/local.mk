@@ -50,5 +50,6 @@ bpf_skeleton = { echo '\#pragma GCC system_header' && \
 %.light.h: %.o
 	$(AM_V_GEN)$(call bpf_skeleton,--use-loader)
 
-check_PROGRAMS += tests/unit/test_probe
+check_PROGRAMS += tests/unit/test_payloads tests/unit/test_probe
+tests_unit_test_payloads_LDADD = $(daemon_libs) $(CMOCKA_LIBS)
 tests_unit_test_probe_LDADD = $(daemon_libs) $(CMOCKA_LIBS)

@@ -47,8 +47,7 @@ static __always_inline void wait_begin(struct thread *thread, struct task_struct
     thread->since_ns = state & TASK_DEAD ? 0 : now;
 }
 
-/* Starts to follow a thread, whose earlier waiting is no part of the job. This allocates, which is
- * not safe under the scheduler's locks. */
+/* Follows a thread from now on. It allocates, which is not safe under the scheduler's locks. */
 static __always_inline void wait_adopt(struct task_struct *task, __u32 state)
 {
     struct thread initial = {0};
