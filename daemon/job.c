@@ -10,11 +10,15 @@
 /* How long after its end a process is kept for samples that waited for a file. */
 #define AFTERLIFE_NS (2 * NS_PER_SECOND)
 #define CLOCK_STEP_MS 1000
+/* About four minutes of an attach, or 10 MB. */
+#define MAX_WAITING_CUTS 18
+#define MAX_WAITING_SIZE 65536
 
 /* A slice on its way from the workers, through naming, to the main loop. */
 struct cut {
     struct job *job;
     uint64_t number, time_ns;
+    bool last;
     struct profile *slice;
     struct sampler_totals totals; /* of this slice alone */
 
@@ -87,18 +91,37 @@ static void account_for_time(struct job *job, const struct cut *cut)
     job->unseen_ns = MIN(job->unseen_ns, 0);
 }
 
+static void name_cut(struct job *job, struct cut *cut)
+{
+    (job->options.continuous ? naming_fill_thriftily : naming_fill)(job->pipeline, cut->parts,
+                                                                    cut->slice);
+    g_ptr_array_set_size(cut->parts, 0);
+    profile_last_window(cut->slice)->lost = cut->totals.lost + cut->dropped;
+    account_for_time(job, cut);
+    mailbox_post(&job->named, cut);
+}
+
+/* Whether the oldest of the unnamed cuts should wait for names that a runtime has yet to write. */
+static bool should_wait(const struct job *job, const GQueue *cuts)
+{
+    const struct cut *oldest = cuts->head->data, *newest = cuts->tail->data;
+    size_t size = 0;
+    for (const GList *link = cuts->head; link; link = link->next)
+        size += naming_size(((struct cut *)link->data)->parts);
+    return job->options.patient && !newest->last && cuts->length <= MAX_WAITING_CUTS &&
+           size <= MAX_WAITING_SIZE && naming_awaits_jit_file(oldest->parts);
+}
+
 static void *name_cuts(void *context)
 {
     struct job *job = context;
+    GQueue cuts = G_QUEUE_INIT;
     for (void *item; (item = mailbox_wait(&job->to_name)) != job;) {
-        struct cut *cut = item;
-        (job->options.continuous ? naming_fill_thriftily : naming_fill)(job->pipeline, cut->parts,
-                                                                        cut->slice);
-        g_ptr_array_set_size(cut->parts, 0);
-        profile_last_window(cut->slice)->lost = cut->totals.lost + cut->dropped;
-        account_for_time(job, cut);
-        mailbox_post(&job->named, cut);
+        g_queue_push_tail(&cuts, item);
+        while (cuts.length > 0 && !should_wait(job, &cuts))
+            name_cut(job, g_queue_pop_head(&cuts));
     }
+    g_queue_clear_full(&cuts, cut_free);
     return NULL;
 }
 
@@ -226,6 +249,7 @@ uint64_t job_cut(struct job *job, bool last)
         .job = job,
         .number = ++job->cuts,
         .time_ns = now_ns,
+        .last = last,
         .slice = start_slice(job, now_ns),
         .totals = totals_since_cut(job),
         .lock = PTHREAD_MUTEX_INITIALIZER,

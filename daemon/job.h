@@ -19,6 +19,7 @@ struct job_options {
     struct sampler_options sampling;
     enum profile_kind kind;
     bool continuous;            /* nobody waits for its names, which must then come cheaply */
+    bool patient;               /* only its end is waited for, so slices may be named late */
     const char *target, *event; /* as a profile's header shows them */
 };
 

@@ -178,7 +178,9 @@ bool request_attach(struct session *session, json_t *request, GError **error)
     struct form_flags flags = {0};
     struct job_options job = {.event = DEFAULT_EVENT};
     struct sampler_options *sampling = &job.sampling;
-    int64_t pid = 0, frequency = ATTACH_FREQUENCY;
+    /* The kernel lowers its limit by itself on a machine where sampling is slow. */
+    int64_t kernel_limit = procfs_kernel_setting("perf_event_max_sample_rate", ATTACH_FREQUENCY);
+    int64_t pid = 0, frequency = MIN(ATTACH_FREQUENCY, kernel_limit);
     const char *kind = "cpu", *cgroup = NULL, *unit = NULL;
     bool machine = false;
     const struct field fields[] = {
@@ -219,6 +221,7 @@ bool request_attach(struct session *session, json_t *request, GError **error)
     if (!options.rhythm.interval_ms) {
         options.rhythm.interval_ms = FIRST_ATTACH_INTERVAL_MS;
         options.rhythm.longest_interval_ms = LONGEST_ATTACH_INTERVAL_MS;
+        job.patient = true;
     }
     return start_attach(session, job, &options, error);
 }
