@@ -12,6 +12,7 @@ import subprocess
 import sys
 import tempfile
 from collections import Counter, defaultdict
+from collections.abc import Callable
 from pathlib import Path
 
 sys.path.insert(0, str(Path(__file__).resolve().parent.parent))
@@ -21,14 +22,16 @@ from paths import PROFCTL, PROFD  # noqa: E402
 
 ROOT = re.compile(r"^_start$|__libc_start_(call_)?main|start_thread|clone3?$|^_dl_start")
 OUTERMOST = 3
+PATH = os.environ["PATH"] + ":/usr/sbin"
 
 
 def quietly(command: Command, work: Path, user: list[str] | None = None) -> None:
     with tempfile.TemporaryDirectory(dir=work) as directory:
         os.chmod(directory, 0o777)
         subprocess.run([*(user or []), *command], cwd=directory, check=True, timeout=300,
-                       env=harness.ENVIRONMENT | {"HOME": directory, "PATH": os.environ["PATH"] + ":/usr/sbin"},
-                       stdin=subprocess.DEVNULL, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL)
+                       env=harness.ENVIRONMENT | {"HOME": directory, "PATH": PATH},
+                       stdin=subprocess.DEVNULL, stdout=subprocess.DEVNULL,
+                       stderr=subprocess.DEVNULL)
 
 
 def profd_stacks(command: Command, work: Path, user: list[str] | None = None) -> harness.Stacks:
@@ -40,8 +43,8 @@ def profd_stacks(command: Command, work: Path, user: list[str] | None = None) ->
 
 def perf_share(command: Command, work: Path, call_graph: str) -> float:
     data = work / "perf.data"
-    quietly(["perf", "record", "-N", "-B", "-e", "cpu-clock", "-F", "499", "--call-graph", call_graph,
-             "-o", data, "--", *command], work)
+    quietly(["perf", "record", "-N", "-B", "-e", "cpu-clock", "-F", "499", "--call-graph",
+             call_graph, "-o", data, "--", *command], work)
     text = harness.run(["perf", "script", "-i", data, "--no-inline", "--max-stack", "4096", "-F",
                         "comm,ip,sym"], timeout=600).stdout
     stacks = [[line.split(None, 1)[-1] for line in sample.splitlines()[1:]]
@@ -57,11 +60,13 @@ def samply_outermost(profile: dict) -> Counter:
         outermost = []
         for prefix, frame in zip(stacks["prefix"], stacks["frame"]):
             resource = thread["funcTable"]["resource"][frames["func"][frame]]
-            path = resource >= 0 and profile["libs"][thread["resourceTable"]["lib"][resource]]["path"]
+            library = resource >= 0 and profile["libs"][thread["resourceTable"]["lib"][resource]]
+            path = library and library["path"]
             above = () if prefix is None else outermost[prefix]
             outermost.append((*above, (path, frames["address"][frame]))[:OUTERMOST])
         # It adds samples for the time that a thread sleeps.
-        counts.update(outermost[stack] for stack, cpu in zip(samples["stack"], samples["threadCPUDelta"])
+        counts.update(outermost[stack] for stack, cpu
+                      in zip(samples["stack"], samples["threadCPUDelta"])
                       if stack is not None and cpu)
     return counts
 
@@ -82,17 +87,19 @@ def samply_share(command: Command, work: Path) -> float:
     return sum(count for frames, count in counts.items() if roots & set(frames)) / counts.total()
 
 
-def cell(measure) -> str:
+def cell(measure: Callable[[], float]) -> str:
     try:
         return f"{100 * measure():.1f}"
     except subprocess.CalledProcessError:
         return "failed"
 
 
-def print_table(programs: dict[str, Command], columns: dict) -> None:
-    print(f"\n| % of samples that reach their root | {' | '.join(columns)} |\n|---|{'--:|' * len(columns)}")
+def print_table(programs: dict[str, Command],
+                columns: dict[str, Callable[[Command], float]]) -> None:
+    print(f"\n| % of samples that reach their root | {' | '.join(columns)} |")
+    print(f"|---|{'--:|' * len(columns)}")
     for name, command in programs.items():
-        if shutil.which(command[0], path=os.environ["PATH"] + ":/usr/sbin"):
+        if shutil.which(command[0], path=PATH):
             cells = (cell(lambda: measure(command)) for measure in columns.values())
             print(f"| {name} | {' | '.join(cells)} |", flush=True)
 
@@ -105,7 +112,9 @@ def run(work: Path) -> None:
         for program in PROFD, PROFCTL:
             shutil.copy(program, work)
         is_root = os.geteuid() == 0
-        ours = {"profd": lambda command: profd_stacks(command, work).whole_share()} if is_root else {}
+        ours = {}
+        if is_root:
+            ours["profd"] = lambda command: profd_stacks(command, work).whole_share()
         ours["profd, unprivileged"] = lambda command: profd_stacks(
             command, work, harness.AS_NOBODY if is_root else None).whole_share()
         peers = {}

@@ -12,7 +12,7 @@ import harness
 from paths import BUILD, PROGRAMS
 
 pytestmark = [pytest.mark.usefixtures("root"),
-              pytest.mark.skipif(platform.machine() != "x86_64", reason="the guest tests cover Arm")]
+              pytest.mark.skipif(platform.machine() != "x86_64", reason="guests cover Arm")]
 
 SOURCES = PROGRAMS / "unwinding"
 CHAIN = ("main", "outer", "middle", "inner")
@@ -48,7 +48,7 @@ def test_debug_frame_says_what_the_code_cannot(build, tmp_path, place):
     program = shutil.copy(build("unwinding/debug_frame.c", NO_TABLES, "-g"), tmp_path)
     if place == "debug file":
         subprocess.run(["objcopy", "--only-keep-debug", program, f"{program}.debug"], check=True)
-        subprocess.run(["objcopy", "-g", f"--add-gnu-debuglink={program}.debug", program], check=True)
+        harness.run(["objcopy", "-g", f"--add-gnu-debuglink={program}.debug", program])
     else:
         subprocess.run(["objcopy", f"--compress-debug-sections={place}", program], check=True)
     assert_only_chain(harness.record([program]), ("main", "opaque", "inner"))
@@ -57,7 +57,7 @@ def test_debug_frame_says_what_the_code_cannot(build, tmp_path, place):
 def test_code_that_nothing_explains_is_marked(build):
     stacks = harness.record([build("unwinding/debug_frame.c", NO_TABLES, "-s", "-g")])
     assert stacks.whole_share() < 0.2
-    assert {stack[1] for stack in stacks.incomplete()} <= {"[incomplete:no-rule]", "[incomplete:stack-cut]"}
+    assert "[incomplete:no-rule]" in {stack[1] for stack in stacks.incomplete()}
 
 
 @pytest.mark.parametrize("kind", ["makecontext", "zero"])
@@ -77,8 +77,10 @@ def go_build(directory, output, *arguments):
 
 @pytest.mark.plain
 def test_stripped_go(tmp_path):
-    stacks = harness.record([go_build(SOURCES, tmp_path / "stacks", "-ldflags=-s -w", "stacks.go"), 200])
-    assert_only_chain(stacks, ("runtime.main", "main.main", "main.compute", "main.inner"), "runtime.goexit")
+    program = go_build(SOURCES, tmp_path / "stacks", "-ldflags=-s -w", "stacks.go")
+    stacks = harness.record([program, 200])
+    assert_only_chain(stacks, ("runtime.main", "main.main", "main.compute", "main.inner"),
+                      root="runtime.goexit")
     for callee in "runtime.systemstack", "time.now":
         across = stacks.through(callee).through("main.main")
         assert any(stack[-1] != callee for stack in across), f"nothing under {callee}"
@@ -92,7 +94,8 @@ def test_go_to_c_and_back(tmp_path):
               for chain in stacks.chains("main.main", "c_spin")}
     into_c = ("main.main", "main._Cfunc_c_outer", "c_outer")
     assert chains == {(*into_c, "c_spin"),
-                      (*into_c, "goCallback", "crosscall2", "main.goCallback", "main._Cfunc_c_spin", "c_spin")}
+                      (*into_c, "goCallback", "crosscall2", "main.goCallback",
+                       "main._Cfunc_c_spin", "c_spin")}
     assert {stack[1] for stack in stacks.through("c_spin")} == {"runtime.goexit"}
 
 

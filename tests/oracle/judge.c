@@ -28,7 +28,7 @@ enum outcome {
 struct judge {
     struct unwinder *unwinder;
     bool skew;
-    uint64_t counts[CATEGORY_COUNT][OUTCOME_COUNT];
+    json_int_t counts[CATEGORY_COUNT][OUTCOME_COUNT];
     GHashTable *covered; /* pc to whether an FDE covers it */
     json_t *faults;      /* "category outcome place" to a count and an example */
 };
@@ -264,12 +264,11 @@ void judge_print(const struct judge *judge, FILE *out)
 {
     json_t *report = json_pack("{sO}", "faults", judge->faults);
     for (size_t i = 0; i < CATEGORY_COUNT; i++) {
-        const uint64_t *counts = judge->counts[i];
+        const json_int_t *counts = judge->counts[i];
         json_object_set_new(report, category_names[i],
-                            json_pack("{sI sI sI sI}", "right", (json_int_t)counts[RIGHT], "marked",
-                                      (json_int_t)(counts[MARKED] + counts[INVENTED]), "invented",
-                                      (json_int_t)counts[INVENTED], "wrong",
-                                      (json_int_t)counts[WRONG]));
+                            json_pack("{sI sI sI sI}", "right", counts[RIGHT], "marked",
+                                      counts[MARKED] + counts[INVENTED], "invented",
+                                      counts[INVENTED], "wrong", counts[WRONG]));
     }
     json_dumpf(report, out, JSON_INDENT(1));
     fputc('\n', out);

@@ -37,8 +37,9 @@ class Case:
     arguments: tuple[str, ...] = ()
 
     def __str__(self) -> str:
-        return " ".join([self.source, self.compiler, self.level, "fp" * self.frame_pointers or "no-fp",
-                         self.link, self.linker, self.libc, self.tables, *self.extra, *self.options])
+        return " ".join([self.source, self.compiler, self.level,
+                         "fp" if self.frame_pointers else "no-fp", self.link, self.linker,
+                         self.libc, self.tables, *self.extra, *self.options])
 
 
 def musl_arguments(link: str) -> list[str | Path]:
@@ -63,7 +64,7 @@ def run(case: Case, program: Path) -> dict:
     """The judge's report: see judge.h."""
     build(case, program)
     command = [STEPPER, *case.options, program, *case.arguments]
-    return json.loads(subprocess.run(command, check=True, timeout=600, stdout=subprocess.PIPE).stdout)
+    return json.loads(subprocess.check_output(command, timeout=600))
 
 
 def total(counts: dict) -> int:
@@ -109,8 +110,8 @@ def main() -> int:
             if report["cfi"]["wrong"] or report["no_cfi"]["wrong"]:
                 print(f"{case}\n{faults(report, 'cfi wrong')}")
 
-    print(f"{len(everything)} programs\n\n| | samples | right | marked | of those, with a false frame"
-          " | wrong and unmarked |\n|---|--:|--:|--:|--:|--:|")
+    print(f"{len(everything)} programs\n\n| | samples | right | marked | of those, with a false "
+          "frame | wrong and unmarked |\n|---|--:|--:|--:|--:|--:|")
     for category, counts in totals.items():
         print(f"| {category} | {total(counts):,} | {share(counts, 'right'):.3f}% | "
               f"{counts['marked']:,} | {counts['invented']:,} | {counts['wrong']:,} |")

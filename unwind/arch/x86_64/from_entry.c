@@ -165,13 +165,13 @@ static bool starts_frame(const struct instruction *instruction)
  * Decoding falls into step with the true instructions within a few of them. `*bounded` says that
  * a function starts at `from`, and is set if one is seen to start later.
  */
-static GArray *find_candidates(struct search *search, uint64_t from, uint64_t to, bool *bounded)
+static GArray *find_candidates(struct search *search, uint64_t from, uint64_t end, bool *bounded)
 {
     uint64_t block = 0;
     GArray *candidates = g_array_new(FALSE, FALSE, sizeof(uint64_t));
     bool after_end = *bounded, after_call = false;
     unsigned fill = 0;
-    for (uint64_t address = from; address <= to;) {
+    for (uint64_t address = from; address - from < end - from;) {
         struct instruction instruction = code_instruction(search->code, address);
         bool aligned = address % FUNCTION_ALIGNMENT == 0;
         if (instruction.operation == OP_TRAP) {
@@ -204,7 +204,7 @@ static void try_candidates(struct search *search, uint64_t lowest)
     for (uint64_t window = FIRST_WINDOW; !bounded && window <= LAST_WINDOW; window *= 4) {
         bounded = search->site - lowest <= window;
         g_autoptr(GArray) candidates =
-            find_candidates(search, bounded ? lowest : search->site - window, tried - 1, &bounded);
+            find_candidates(search, bounded ? lowest : search->site - window, tried, &bounded);
         for (guint i = candidates->len; i--;) {
             tried = g_array_index(candidates, uint64_t, i);
 
@@ -218,7 +218,7 @@ static void try_candidates(struct search *search, uint64_t lowest)
 static void search_function(struct binary *binary, struct search *search, struct extent function)
 {
     bool bounded = true;
-    g_array_unref(find_candidates(search, function.start, search->site, &bounded));
+    g_array_unref(find_candidates(search, function.start, search->site + 1, &bounded));
     search->parts[0] = search->parts[1] = function;
     uint64_t hot_part;
     if (cfi_hot_part(binary, function.start, &hot_part))
