@@ -45,10 +45,7 @@ static bool checked_eh_frame_rule(struct binary *binary, struct code_site site, 
 {
     struct code *code = CODE_OF(binary);
 
-    if (!analysis_checked_cfi(code, site.address, site.is_return, eh_frame_rule, rule))
-        return false;
-    aarch64_correct_throw(code, site, rule);
-    return true;
+    return aarch64_throw_rule(code, site, rule) || analysis_checked_cfi(code, site.address, site.is_return, eh_frame_rule, rule);
 }
 
 static bool checked_debug_frame_rule(struct binary *binary, struct code_site site,

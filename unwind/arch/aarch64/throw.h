@@ -3,5 +3,5 @@
 
 #include "unwind/arch/arm_common/code.h"
 
-/* Corrects the CFI's `rule` for a site at which the saved registers may be the handler's. */
-void aarch64_correct_throw(struct code *code, struct code_site site, struct rule *rule);
+/* Answers where the saved registers, and so the CFI, may already describe the handler. */
+bool aarch64_throw_rule(struct code *code, struct code_site site, struct rule *rule);

@@ -22,7 +22,13 @@
 
 static uint64_t address_with_mode(struct code *code, struct code_site site)
 {
-    return site.address | (site.is_return ? site.mode : arm_is_thumb(code, site.address));
+    uint64_t address = site.address | (site.is_return ? site.mode : arm_is_thumb(code, site.address));
+
+    /* While the kernel turns the floating-point unit on, pc is inside the instruction that asked. */
+    if (!site.is_return && address & 1 && (code_word(code, address - 2) & 0xec00) == 0xec00 &&
+        thumb_is_second_half(code, address))
+        return address - 2;
+    return address;
 }
 
 static bool idiom_rule(struct code *code, uint64_t address, bool is_return, struct rule *rule)

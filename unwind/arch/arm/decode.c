@@ -1,6 +1,6 @@
 #include "unwind/arch/arm/decode.h"
 
-#include "unwind/arch/arm_common/code.h"
+#include "unwind/arch/arm/mode.h"
 
 #define LITERAL_REACH 4096
 
@@ -194,6 +194,13 @@ static bool is_literal(struct code *code, uint64_t address)
     return false;
 }
 
+static bool is_instruction(struct code *code, uint64_t address)
+{
+    if (address & 1 ? thumb_is_second_half(code, address) : arm_looks_like_thumb(code, address))
+        return false;
+    return !is_literal(code, address);
+}
+
 const struct instruction_set arm_instruction_set = {
     .sp = ARM_SP,
     .lr = ARM_LR,
@@ -204,4 +211,5 @@ const struct instruction_set arm_instruction_set = {
     .decode = decode,
     .role = role,
     .is_literal = is_literal,
+    .is_instruction = is_instruction,
 };

@@ -134,3 +134,16 @@ bool arm_is_thumb(struct code *code, uint64_t address)
     }
     return low ? g_array_index(marks, uint32_t, low - 1) & 1 : arm_looks_like_thumb(code, address);
 }
+
+bool thumb_is_second_half(struct code *code, uint64_t address)
+{
+    unsigned run = 0;
+
+    /* This is the top of a negative constant, at the end of the function before. */
+    if (bits(code_word(code, address - 2), 15, 8) == 0xff)
+        return false;
+    /* A second half may look like a first, so it is the length of a run of them that tells. */
+    while (run < MAX_WORDS && bits(code_word(code, address - 2 * (run + 1ULL)), 15, 8) >= 0xe8)
+        run++;
+    return run % 2;
+}

@@ -8,3 +8,6 @@ bool arm_is_thumb(struct code *code, uint64_t address);
 
 /* From the code alone. */
 bool arm_looks_like_thumb(struct code *code, uint64_t address);
+
+/* Whether an address in Thumb code is in the middle of a four-byte instruction. */
+bool thumb_is_second_half(struct code *code, uint64_t address);

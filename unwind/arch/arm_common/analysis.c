@@ -22,11 +22,26 @@ static bool rule_from_start(struct code *code, uint64_t inside, uint64_t address
     return match.result == PROLOGUE_REACHES;
 }
 
+/* What looks like a function but overwrites its caller's registers is a label in a larger one. */
+static bool is_own_function(struct code *code, uint64_t address)
+{
+    struct rule rule;
+
+    if (!rule_from_start(code, address, address, &rule))
+        return false;
+    for (unsigned reg = 0; reg < REGISTER_COUNT; reg++)
+        if (rule.registers[reg].kind == LOCATION_UNKNOWN)
+            return false;
+    return true;
+}
+
 /* Nothing leads from a prologue to the site, nor from the site to a return without a call. */
 static bool guess_rule(struct code *code, uint64_t address, bool is_return,
                        enum forward_result forward, struct prologue_match *match, struct rule *rule)
 {
-    bool is_inside = match->result == PROLOGUE_AROUND;
+    bool is_inside = match->result == PROLOGUE_AROUND ||
+                     (match->result == PROLOGUE_BEFORE &&
+                      (forward != FORWARD_FRAMELESS || !is_own_function(code, address)));
     struct rule found;
 
     if (forward == FORWARD_PROLOGUE)

@@ -49,7 +49,7 @@ bool code_saves_link(struct code *code, uint64_t address)
     enum prologue_role role = code->set->role(code_word(code, address), address & 1);
 
     if (role != ROLE_STORES_LINK)
-        return role == ROLE_SAVES_LINK && !code_is_literal(code, address);
+        return role == ROLE_SAVES_LINK && code_is_instruction(code, address);
     for (unsigned back = 4; back <= MAX_PROLOGUE_BYTES; back += 4)
         if ((role = code->set->role(code_word(code, address - back), address & 1)) != ROLE_NONE)
             break;

@@ -27,6 +27,12 @@ static inline bool code_is_literal(struct code *code, uint64_t address)
     return code->set->is_literal && code->set->is_literal(code, address);
 }
 
+/* Whether an instruction starts at an address that was found by searching. */
+static inline bool code_is_instruction(struct code *code, uint64_t address)
+{
+    return !code->set->is_instruction || code->set->is_instruction(code, address);
+}
+
 /* Whether this is the instruction with which a prologue saves lr. */
 bool code_saves_link(struct code *code, uint64_t address);
 

@@ -53,6 +53,18 @@ static void describe_before_prologue(const struct flow *flow, struct rule *rule)
     model_undone_frame(&model, set, model.value[set->lr], rule);
 }
 
+/* Only code whose prologue has saved them may leave these with values of its own. */
+static bool has_used_preserved(const struct flow *flow)
+{
+    for (uint32_t left = flow->code->set->preserved; left; left &= left - 1) {
+        unsigned reg = __builtin_ctz(left);
+
+        if (!location_equal(flow->path.model.value[reg], location_value(reg, 0)))
+            return true;
+    }
+    return false;
+}
+
 enum forward_result forward_rule(struct code *code, uint64_t address, unsigned budget,
                                  struct rule *rule)
 {
@@ -80,6 +92,7 @@ enum forward_result forward_rule(struct code *code, uint64_t address, unsigned b
             if (flow.instruction.condition == CONDITION_ALWAYS)
                 flow_prune(&flow);
         }
+        needs_frame |= flow.instruction.control == CONTROL_INDIRECT && has_used_preserved(&flow);
         needs_frame |= !location_is_from(lr, set->lr) || flow.instruction.control == CONTROL_STOP;
     }
     if (before_prologue && rule->cfa.kind == LOCATION_VALUE && rule->cfa.base != NO_REGISTER &&

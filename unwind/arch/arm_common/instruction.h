@@ -82,8 +82,9 @@ struct instruction_set {
     /* `word` is the four bytes at the position. Sets what differs from a four-byte no-op. */
     void (*decode)(uint32_t word, struct position *position, struct instruction *instruction);
     enum prologue_role (*role)(uint32_t word, bool thumb);
-    /* Optional, where compilers put constants among the code. See code_is_literal(). */
+    /* Optional, where code is mixed with constants and with code of other widths. See code.h. */
     bool (*is_literal)(struct code *code, uint64_t address);
+    bool (*is_instruction)(struct code *code, uint64_t address);
 };
 
 static inline uint32_t bits(uint32_t word, unsigned high, unsigned low)

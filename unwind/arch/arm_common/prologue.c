@@ -93,9 +93,9 @@ static void note_exit(struct survey *survey, const struct flow *flow)
     if (flow->instruction.control == CONTROL_INDIRECT && model_find_saved(&model, link)) {
         survey->in_body = flow->path.model;
         survey->has_body = survey->has_switch = true;
-    } else if (survey->returns || !location_is_from(sp, set->sp)) {
+    } else if (survey->returns || sp.kind != LOCATION_VALUE) {
         return;
-    } else if (location_equal(pc, link) && sp.offset >= 0) {
+    } else if (location_equal(pc, link) && sp.base == set->sp && sp.offset >= 0) {
         survey->returns = true;
         survey->final_sp = sp.offset;
     } else if (flow->instruction.control == CONTROL_RETURN && pc.kind == LOCATION_MEMORY) {
@@ -171,9 +171,9 @@ static void try_entry(struct code *code, uint64_t entry, uint64_t address, bool 
         return;
     if (survey.reached)
         found.result = PROLOGUE_REACHES;
-    else if (survey.has_body && survey.returns && entry < address && address < survey.last)
+    else if (survey.has_body && entry < address && address < survey.last)
         found.result = PROLOGUE_AROUND;
-    else if (survey.has_switch && survey.returns && entry < address)
+    else if (survey.has_switch && entry < address)
         found.result = PROLOGUE_BEFORE;
 
     if (found.result > match->result &&
@@ -213,14 +213,14 @@ static bool lowers_sp(struct code *code, uint64_t address)
 
         if (operation.kind == OPERATION_SET && operation.reg == code->set->sp &&
             operation.base == code->set->sp && operation.operand < 0)
-            return !code_is_literal(code, address);
+            return code_is_instruction(code, address);
     }
     return false;
 }
 
 static bool precedes_save(struct code *code, uint64_t address)
 {
-    return code->set->role(code_word(code, address), address & 1) == ROLE_MAKES_ROOM && !code_is_literal(code, address);
+    return code->set->role(code_word(code, address), address & 1) == ROLE_MAKES_ROOM && code_is_instruction(code, address);
 }
 
 /* The earliest instruction of a kind that leads straight to `address`, or that address. */
