@@ -111,8 +111,8 @@ def ordinary_programs(work: Path) -> dict[str, Command]:
         "php, with PCRE's JIT": ["php", "-r", PHP],
         "lua": ["lua5.4", "-e", LUA],
         "sqlite3": ["sqlite3", ":memory:", SQL],
-        "MariaDB": ["mariadbd", "--no-defaults", "--bootstrap", "--skip-networking", "--datadir=.",
-                    f"--user={os.geteuid()}", f"--init-file={written(work / 'work.sql', MARIADB)}"],
+        "MariaDB": ["sh", "-c", 'exec mariadbd --no-defaults --bootstrap --skip-networking '
+                    '--user="$(id -un)" --datadir="$PWD" <"$0"', written(work / "m.sql", MARIADB)],
         "xz": ["xz", "-T2", "-3", "-c", text],
         "zstd": ["zstd", "-q", "-15", "-c", text],
         "bzip2": ["bzip2", "-c", text, text],

@@ -68,10 +68,13 @@ bool go_function_rule(struct binary *binary, const struct go_function *function,
         !go_frame_size(binary, function, code_site_inside(site), &size))
         return false;
 
-    /* The scheduler starts afresh on the system stack, and never returns to the goroutine. */
-    bool scheduler = is_runtime(name, "mcall") || is_runtime(name, "morestack");
+    /* The scheduler starts afresh on the system stack, as a new thread does on its own. */
+    bool starts_afresh = is_runtime(name, "mcall") || is_runtime(name, "morestack") ||
+                         (is_runtime(name, "clone") && arch->link_register == NO_REGISTER);
+    bool starts_process = g_str_has_prefix(name, "_rt0_") && !strstr(name, "_lib");
     bool top = function->flags & GO_TOP_FRAME && !is_runtime(name, "sigtramp");
-    if (top || is_runtime(name, "goexit") || (scheduler && (sp_moved || site.is_return))) {
+    if (top || starts_process || is_runtime(name, "goexit") ||
+        (starts_afresh && (sp_moved || site.is_return))) {
         *rule = RULE_INIT(RULE_ROOT, SOURCE_GO);
         rule->flags = is_runtime(name, "goexit") ? RULE_PLANTED : 0;
         return true;

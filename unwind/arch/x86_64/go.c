@@ -50,6 +50,11 @@ bool x86_go_rule(struct binary *binary, struct code_site site, struct rule *rule
     if (site.is_return && calls_switch(binary, site.address))
         rule->flags |= RULE_CALLS_SWITCH;
 
+    /* A new thread's first samples come from the kernel, just after its clone. */
+    if (function.flags & GO_WRITES_SP && !moved && !site.is_return &&
+        code_instruction(code, site.address - 2).operation == OP_SYSCALL)
+        rule->flags |= RULE_OR_ROOT;
+
     /* Up to Go 1.20 a prologue makes the frame first, and saves rbp in it next. */
     struct instruction next = code_instruction(code, site.address);
     if (!site.is_return && next.operation == OP_STORE && next.reg == RBP && next.base == RSP)

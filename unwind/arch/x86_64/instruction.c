@@ -151,6 +151,9 @@ static void classify(const ZydisDecodedInstruction *decoded, const ZydisDecodedO
         out->operation = OP_SYSCALL;
         out->clobbers |= 1 << RAX;
         break;
+    case ZYDIS_MNEMONIC_INT:
+        out->operation = operands[0].imm.value.u == 3 ? OP_TRAP : OP_OTHER;
+        break;
     case ZYDIS_MNEMONIC_NOP:
         set(out, OP_PADDING, NO_REGISTER, NO_REGISTER, 0);
         break;
