@@ -127,8 +127,9 @@ static uint32_t add_state(struct profile *profile, uint32_t node, enum sample_ki
 
 static double weight_of(const struct counted_stack *stack, const struct profile_info *info)
 {
+    uint64_t microseconds = (stack->period + PROFILE_MICROSECOND_NS / 2) / PROFILE_MICROSECOND_NS;
     if (info->kind != PROFILE_CPU)
-        return (double)((stack->period + PROFILE_MICROSECOND_NS / 2) / PROFILE_MICROSECOND_NS);
+        return (double)microseconds;
     return (double)(info->counts_events ? stack->period : stack->samples);
 }
 

@@ -15,7 +15,7 @@ struct tracker;
 
 /* Returns 0 or a negative errno. The sampler and the table must outlive the tracker. */
 int tracker_new(const struct sampler_options *options, struct sampler *sampler,
-                struct process_table *table, struct dso_cache *cache, struct tracker **tracker);
+                struct process_table *table, struct dso_cache *cache, struct tracker **made);
 void tracker_free(struct tracker *tracker);
 
 /*

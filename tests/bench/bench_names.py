@@ -80,8 +80,9 @@ def run(work: Path) -> None:
             naming = measure(work, profiler.commands(RATE, 8192), program)
         own = own or naming
         over = "" if naming.finished else "over "
-        print(f"| {profiler.name} | {over}{naming.delay:.2f} | {over}{naming.delay / own.delay:.1f} "
-              f"| {over}{naming.cpu:.2f} | {naming.peak / 1e6:.0f} |", flush=True)
+        figures = naming.delay, naming.delay / own.delay, naming.cpu
+        print(f"| {profiler.name} |", *(f"{over}{figure:.2f} |" for figure in figures),
+              f"{naming.peak / 1e6:.0f} |", flush=True)
 
     stacks = harness.Stacks.from_folded((work / "out.folded").read_text())
     inlined = stacks.where(lambda stack: any(name.endswith("_[i]") for name in stack))

@@ -1,4 +1,4 @@
-"""Debug files that are elsewhere: on a debuginfod server, or on the machine that reads a profile."""
+"""Debug files that come from elsewhere, or later."""
 import shutil
 import socket
 import subprocess
@@ -99,6 +99,8 @@ def test_debug_file_installed_later(unstripped, public_path, cgroup, start_daemo
                          "nameless frames")
         debug_file.rename(public_path / "app.debug")
         harness.wait_for(lambda: next_stacks(client).through("inner_[i]"), "names")
+    naming = daemon.status()["naming"]
+    assert naming["children"] > 0 and naming["child_cpu_ms"] > 0 and naming["child_peak_bytes"] > 0
 
 
 @pytest.fixture

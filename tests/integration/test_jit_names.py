@@ -79,3 +79,4 @@ def test_jvm(tmp_path):
         "-XX:+PreserveFramePointer -cp /proc/self/cwd Hot", tmp_path)
     leaves = jit_leaves(stacks)
     assert leaves.most_common(1)[0][0] == "int Hot.fibonacci(int)"
+    assert leaves["[jit]"] < 0.1 * leaves.total()

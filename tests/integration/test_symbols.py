@@ -4,11 +4,11 @@ import os
 import random
 import re
 import shutil
-import subprocess
 from pathlib import Path
 
 import pytest
 
+import harness
 from elf_tools import NAMES, build, build_id_path, line_of, split, symbols, tool
 from paths import BUILD
 
@@ -18,11 +18,10 @@ AT_MARKER = [("outer", SOURCE, line_of("inlining.c", "the call of middle")),
              ("inner", SOURCE, line_of("inlining.c", "the marker"))]
 
 
-def look_up(binary, addresses, root=""):
+def look_up(binary, addresses, root="", child_memory=0):
     """For each address, its (function, file, line) from the outermost on."""
-    result = subprocess.run([BUILD / "tests/unit/name_addresses", binary, root], check=True,
-                            input="".join(f"{address:x}\n" for address in addresses), timeout=120,
-                            stdout=subprocess.PIPE, errors="replace")
+    result = harness.run([BUILD / "tests/unit/name_addresses", binary, root, child_memory],
+                         input="".join(f"{address:x}\n" for address in addresses))
     rows = [line.split("\t")[1:] for line in result.stdout.split("\n")[:-1]]
     return [list(zip(row[::3], row[1::3], map(int, row[2::3]))) for row in rows]
 
@@ -76,12 +75,12 @@ def test_debug_file_by_build_id(app, marker, tmp_path):
 
 
 @pytest.mark.parametrize("build_id", ["sha1", "none"])
-@pytest.mark.parametrize("place", ["{directory}", "{directory}/.debug", "/usr/lib/debug{directory}"])
+@pytest.mark.parametrize("place", ["{}", "{}/.debug", "/usr/lib/debug{}"])
 def test_debug_file_by_link(tmp_path, place, build_id):
     binary = build(tmp_path / "app", "inlining.c", "-g", f"-Wl,--build-id={build_id}")
     address = symbols(binary)["marker"].start
     root = tmp_path / "root"
-    split(binary, Path(f"{root}{place.format(directory=tmp_path)}/app.debug"), link=True)
+    split(binary, Path(f"{root}{place.format(tmp_path)}/app.debug"), link=True)
     assert look_up(binary, [address], root) == [AT_MARKER]
 
 
@@ -123,6 +122,11 @@ def test_dwz(app, marker, tmp_path, link):
     assert look_up(app, [marker]) == [AT_MARKER]
     common.unlink()
     assert functions(app, marker) == ["outer"]
+
+
+@pytest.mark.plain
+def test_child_that_reaches_its_cap_costs_only_inlining_and_lines(original, marker):
+    assert look_up(original, [marker], child_memory=4096) == [[("outer", "", 0)]]
 
 
 def test_debian_libc_agrees_with_addr2line():
@@ -222,10 +226,10 @@ def test_damaged_binary_costs_only_its_names(app, marker, seed):
         tool("objcopy", "--compress-debug-sections", app)
     intact = app.read_bytes()
     start = int(re.search(r"\.comment +\w+ +\w+ (\w+)", tool("readelf", "-SW", app))[1], 16)
-    generator = random.Random(seed)
+    chance = random.Random(seed)
     for _ in range(15):
         damaged = bytearray(intact)
-        for _ in range(generator.choice([1, 10, 100])):
-            damaged[generator.randrange(start, len(damaged))] = generator.choice(b"\x00\x01\x7f\xff")
+        for _ in range(chance.choice([1, 10, 100])):
+            damaged[chance.randrange(start, len(damaged))] = chance.choice([0, 1, 127, 255])
         app.write_bytes(damaged)
         assert all(frames[0][0] for frames in look_up(app, range(marker - 400, marker + 40, 8)))

@@ -120,7 +120,7 @@ def test_fork_without_exec_and_exec_with_a_new_name(build, make):
 
 def test_recycled_pid(root, make, tmp_path):
     """The profiler runs in a PID namespace of its own, where the next PID can be chosen."""
-    script = 'for program; do echo 500 >/proc/sys/kernel/ns_last_pid; $program & echo $!; wait; done'
+    script = "for app; do echo 500 >/proc/sys/kernel/ns_last_pid; $app & echo $!; wait; done"
     result = harness.run(["unshare", "--pid", "--fork", "--mount-proc", paths.PROFCTL, "record",
                           "-o", tmp_path / "p.folded", "--", "sh", "-ec", script, "sh",
                           make("one", "first", "-no-pie"), make("two", "second", "-no-pie")])
@@ -130,8 +130,18 @@ def test_recycled_pid(root, make, tmp_path):
     assert hottest(stacks, "two") == ("second", *INLINED)
 
 
-@pytest.mark.parametrize("trap", ["fifo", "private file", "private directory", "link out of root"])
-def test_debug_link_is_followed_only_as_the_target_could(root, make, public_path, trap):
+CAPABILITIES = "+" + ",+".join(
+    "sys_admin perfmon bpf ipc_lock sys_ptrace dac_read_search setuid setgid sys_chroot".split())
+LIKE_THE_SERVICE = ["setpriv", "--reuid=4242", "--regid=4242", "--clear-groups",
+                    f"--inh-caps={CAPABILITIES}", f"--ambient-caps={CAPABILITIES}"]
+
+
+@pytest.mark.parametrize("trap, user", [
+    ("none", []), ("fifo", []), ("private file", []), ("private directory", []),
+    ("link out of root", []), ("none", LIKE_THE_SERVICE), ("private directory", LIKE_THE_SERVICE),
+])
+def test_debug_link_is_followed_only_as_the_target_could(make, public_path, public_profctl, trap,
+                                                         user):
     binary = make("jail/app", "secret", "-static")
     start = symbols(binary)["secret"].start
     link = split(binary, binary.with_name("app.debug"), link=True)
@@ -142,10 +152,16 @@ def test_debug_link_is_followed_only_as_the_target_could(root, make, public_path
     if trap == "fifo":
         os.mkfifo(link)
     else:
-        link.symlink_to("../outside/app.debug" if trap == "link out of root" else "private/app.debug")
+        link.symlink_to(os.path.relpath(debug_file, link.parent))
     stacks = record(["/usr/sbin/chroot", f"--userspec={harness.NOBODY}:{harness.NOBODY}",
-                     binary.parent, "/app"])
-    assert stacks.most_common(1)[0][0][-1] == f"app+{start:#x}"
+                     binary.parent, "/app"], using=[*user, public_profctl])
+    assert stacks.most_common(1)[0][0][-1] == ("burn_[i]" if trap == "none" else f"app+{start:#x}")
+
+
+def test_ordinary_user_gets_names_from_a_debug_file(make, nobody, public_profctl):
+    binary = make("app")
+    split(binary, binary.with_name("app.debug"), link=True)
+    assert hottest(record([binary], using=[*nobody, public_profctl])) == ("outer", *INLINED)
 
 
 AWKWARD = b"a;b c\nd\x1b\xff\"\\"

@@ -1,6 +1,7 @@
 /*
- * name_addresses FILE: names the hexadecimal addresses on standard input as the daemon would, one
- * line each: ADDRESS, then FUNCTION, FILE and LINE from the outermost on, all between tabs.
+ * name_addresses FILE [ROOT [CHILD_MEMORY]]: names the hexadecimal addresses on standard input as
+ * the daemon would, one line each: ADDRESS, then FUNCTION, FILE and LINE from the outermost on, all
+ * between tabs.
  */
 #include <errno.h>
 #include <fcntl.h>
@@ -42,13 +43,11 @@ int main(int argc, char **argv)
     struct dso_cache *cache = dso_cache_new(64 << 20);
     struct dso *dso =
         dso_cache_add_file(cache, open(argv[1], O_RDONLY | O_CLOEXEC), argv[1], origin);
-    struct dso_namer *namer = dso_namer_new(&(struct dso_namer_options){0});
-    struct dso_namer_stats stats;
+    struct dso_namer *namer = dso_namer_new(&(struct dso_namer_options){
+        .child_memory_bytes = argc > 3 ? g_ascii_strtoull(argv[3], NULL, 10) : 0});
 
     dso_namer_name(namer, dso, (void *)addresses->data, addresses->len, print_names, addresses);
-    dso_namer_read_stats(namer, &stats);
-    fprintf(stderr, "%" PRIu64 " children, %.1f ms, %" PRIu64 " KiB\n", stats.children,
-            (double)stats.child_cpu_ns / 1e6, stats.child_peak_bytes / 1024);
+
     dso_namer_free(namer);
     dso_unref(dso);
     dso_cache_free(cache);

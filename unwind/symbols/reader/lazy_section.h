@@ -22,8 +22,8 @@ enum compression {
 
 /* Where a section's bytes are in a file, and what they come to. */
 struct stored_section {
-    int fd;
     uint64_t offset, stored_size, size;
+    int fd;
     enum compression compression;
 };
 
