@@ -2,6 +2,7 @@
 
 #include <unistd.h>
 
+#include "collectors/descriptor.h"
 #include "daemon/stream.h"
 #include "proto/protocol.h"
 
@@ -55,6 +56,18 @@ static json_t *describe_cache(struct dso_cache *cache)
                      (json_int_t)stats.bytes, "evictions", (json_int_t)stats.evictions);
 }
 
+static json_t *describe_naming(struct dso_namer *namer)
+{
+    struct dso_namer_stats stats;
+    dso_namer_read_stats(namer, &stats);
+    json_t *json = json_object();
+    set_integer(json, "addresses", stats.addresses);
+    set_integer(json, "children", stats.children);
+    set_integer(json, "child_cpu_ms", stats.child_cpu_ns / 1000000);
+    set_integer(json, "child_peak_bytes", stats.child_peak_bytes);
+    return json;
+}
+
 static json_t *describe_history(const struct history_state *state)
 {
     json_t *json = json_pack("{so}", "directory", any_text(state->directory));
@@ -75,6 +88,12 @@ static void add_problem(json_t *problems, const char *what, const char *detail, 
     json_array_append_new(problems, any_text(text));
 }
 
+static bool has_network(void)
+{
+    auto_close int probe = socket(AF_INET, SOCK_STREAM | SOCK_CLOEXEC, 0);
+    return probe >= 0;
+}
+
 static json_t *list_problems(const struct server *server, const struct history_state *history,
                              const struct usage *usage)
 {
@@ -93,6 +112,10 @@ static json_t *list_problems(const struct server *server, const struct history_s
     add_problem(problems, "a damaged history was set aside as " HISTORY_DAMAGED_FILE " in ",
                 history->has_damaged_file ? history->directory : NULL,
                 "check the disk, then move that file away");
+
+    add_problem(problems, "there is no network to reach ",
+                config->debuginfod_urls && !has_network() ? config->debuginfod_urls : NULL,
+                "let the unit use it, as profd.conf(5) shows");
 
     bool slowed =
         server->continuous[PROFILE_CPU].feed && server->upkeep.budget.frequency < config->frequency;
@@ -132,6 +155,7 @@ json_t *status_describe(const struct server *server)
                                describe_cache(server->pipeline->cache), "history",
                                server->history ? describe_history(&history) : json_null(),
                                "problems", list_problems(server, &history, &usage));
+    json_object_set_new(status, "naming", describe_naming(server->pipeline->dso_namer));
     add_cost(status, server, &usage);
     set_integer(status, "clients", g_list_length(server->sessions));
     set_integer(status, "attachments", server_count_streams(server).attachments);

@@ -1,10 +1,10 @@
 #include "daemon/service/config.h"
 
+#include <errno.h>
 #include <stddef.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/stat.h>
 #include <unistd.h>
 
 #include "daemon/service/setting.h"
@@ -165,15 +165,17 @@ static bool apply_line(struct config *config, char *text, unsigned number, unsig
 
 static char *read_text(const char *path, GError **error)
 {
-    struct stat st;
-    if (stat(path, &st) == 0 && st.st_size > MAX_FILE_BYTES) {
-        setting_fail(error, "%s is larger than 1 MB", path);
+    g_autofree char *bytes = g_malloc0(MAX_FILE_BYTES + 2);
+    FILE *file = fopen(path, "re");
+    size_t size = file ? fread(bytes, 1, MAX_FILE_BYTES + 1, file) : 0;
+    int cause = !file || ferror(file) ? errno : 0;
+    if (file)
+        fclose(file);
+    if (cause || size > MAX_FILE_BYTES) {
+        setting_fail(error, "cannot read %s: %s", path,
+                     cause ? g_strerror(cause) : "it is larger than 1 MB");
         return NULL;
     }
-    g_autofree char *bytes = NULL;
-    gsize size;
-    if (!g_file_get_contents(path, &bytes, &size, error))
-        return NULL;
     if (strlen(bytes) != size) {
         setting_fail(error, "%s holds NUL bytes, as UTF-16 does; save it as UTF-8", path);
         return NULL;

@@ -1,13 +1,11 @@
 #include "daemon/service/errand.h"
 
 #include <glib-unix.h>
-#include <pthread.h>
-#include <stdbool.h>
-#include <sys/eventfd.h>
-#include <unistd.h>
+#include <semaphore.h>
+
+#include "daemon/mailbox.h"
 
 struct errand {
-    GList link;
     errand_fn *run, *finish;
     void *data;
 };
@@ -15,50 +13,30 @@ struct errand {
 struct errand_runner {
     const char *name;
     GThread *thread;
-    int ran_fd;
-    guint source;
-
-    pthread_mutex_t lock; /* of the rest */
-    pthread_cond_t changed;
-    GQueue waiting; /* the first may be running */
-    GQueue ran;
-    bool stopping;
+    struct mailbox to_run; /* errands, and then the runner itself to stop */
+    struct mailbox to_finish;
+    guint watch;
+    sem_t ran;
+    unsigned unawaited; /* errands that `ran` has yet to be taken for */
 };
 
-static void *run_errands(void *data)
+static void *run_errands(void *context)
 {
-    struct errand_runner *runner = data;
-    pthread_mutex_lock(&runner->lock);
-    while (!runner->stopping || runner->waiting.length) {
-        struct errand *errand = g_queue_peek_head(&runner->waiting);
-        if (!errand) {
-            pthread_cond_wait(&runner->changed, &runner->lock);
-            continue;
-        }
-        pthread_mutex_unlock(&runner->lock);
+    struct errand_runner *runner = context;
+    for (void *item; (item = mailbox_wait(&runner->to_run)) != runner;) {
+        struct errand *errand = item;
         errand->run(errand->data);
-        pthread_mutex_lock(&runner->lock);
-        g_queue_push_tail_link(&runner->ran, g_queue_pop_head_link(&runner->waiting));
-        pthread_cond_broadcast(&runner->changed);
-        eventfd_write(runner->ran_fd, 1);
+        mailbox_post(&runner->to_finish, errand);
+        sem_post(&runner->ran);
     }
-    pthread_mutex_unlock(&runner->lock);
     return NULL;
 }
 
-static gboolean finish_errands(int fd, G_GNUC_UNUSED GIOCondition condition, void *data)
+static gboolean finish_errand(G_GNUC_UNUSED int fd, G_GNUC_UNUSED GIOCondition ready, void *context)
 {
-    struct errand_runner *runner = data;
-    eventfd_read(fd, &(eventfd_t){0});
-    pthread_mutex_lock(&runner->lock);
-    GQueue ran = runner->ran;
-    g_queue_init(&runner->ran);
-    pthread_mutex_unlock(&runner->lock);
-
-    for (GList *link; (link = g_queue_pop_head_link(&ran));) {
-        g_autofree struct errand *errand = link->data;
-        errand->finish(errand->data);
-    }
+    struct errand_runner *runner = context;
+    g_autofree struct errand *errand = mailbox_take(&runner->to_finish);
+    errand->finish(errand->data);
     return G_SOURCE_CONTINUE;
 }
 
@@ -66,38 +44,31 @@ struct errand_runner *errand_runner_new(const char *name)
 {
     struct errand_runner *runner = g_new0(struct errand_runner, 1);
     runner->name = name;
-    runner->ran_fd = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK);
-    runner->source = g_unix_fd_add(runner->ran_fd, G_IO_IN, finish_errands, runner);
-    pthread_mutex_init(&runner->lock, NULL);
-    pthread_condattr_t attributes;
-    pthread_condattr_init(&attributes);
-    pthread_condattr_setclock(&attributes, CLOCK_MONOTONIC);
-    pthread_cond_init(&runner->changed, &attributes);
+    if (mailbox_init(&runner->to_run) < 0 || mailbox_init(&runner->to_finish) < 0)
+        g_error("there are too few file descriptors to start with");
+    runner->watch = g_unix_fd_add(runner->to_finish.fd, G_IO_IN, finish_errand, runner);
+    sem_init(&runner->ran, false, 0);
     return runner;
 }
 
 void errand_runner_free(struct errand_runner *runner)
 {
-    pthread_mutex_lock(&runner->lock);
-    runner->stopping = true;
-    pthread_cond_broadcast(&runner->changed);
-    pthread_mutex_unlock(&runner->lock);
+    mailbox_post(&runner->to_run, runner);
     if (runner->thread)
         g_thread_join(runner->thread);
-    finish_errands(runner->ran_fd, G_IO_IN, runner);
-    g_source_remove(runner->source);
-    close(runner->ran_fd);
+    while (runner->to_finish.items.length)
+        finish_errand(-1, G_IO_IN, runner);
+    g_source_remove(runner->watch);
+    mailbox_destroy(&runner->to_run, NULL);
+    mailbox_destroy(&runner->to_finish, NULL);
     g_free(runner);
 }
 
 void errand_start(struct errand_runner *runner, errand_fn *run, errand_fn *finish, void *data)
 {
-    struct errand *errand = g_new(struct errand, 1);
-    *errand = (struct errand){{.data = errand}, run, finish, data};
-    pthread_mutex_lock(&runner->lock);
-    g_queue_push_tail_link(&runner->waiting, &errand->link);
-    pthread_cond_broadcast(&runner->changed);
-    pthread_mutex_unlock(&runner->lock);
+    struct errand errand = {run, finish, data};
+    runner->unawaited++;
+    mailbox_post(&runner->to_run, g_memdup2(&errand, sizeof errand));
     if (!runner->thread)
         runner->thread = g_thread_new(runner->name, run_errands, runner);
 }
@@ -106,9 +77,6 @@ void errand_runner_wait(struct errand_runner *runner, int timeout_ms)
 {
     int64_t until_us = g_get_monotonic_time() + timeout_ms * G_TIME_SPAN_MILLISECOND;
     struct timespec until = {until_us / G_USEC_PER_SEC, until_us % G_USEC_PER_SEC * 1000};
-    pthread_mutex_lock(&runner->lock);
-    while (runner->waiting.length &&
-           pthread_cond_timedwait(&runner->changed, &runner->lock, &until) == 0)
-        continue;
-    pthread_mutex_unlock(&runner->lock);
+    while (runner->unawaited && sem_clockwait(&runner->ran, CLOCK_MONOTONIC, &until) == 0)
+        runner->unawaited--;
 }

@@ -53,7 +53,7 @@ struct history *history_new(int directory_fd, const char *directory)
     struct history *history = g_new0(struct history, 1);
     history->directory_fd = directory_fd;
     history->directory = g_strdup(directory);
-    history->runner = errand_runner_new("history");
+    history->runner = errand_runner_new("profd-history");
     return history;
 }
 

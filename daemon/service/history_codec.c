@@ -3,6 +3,8 @@
 #include <string.h>
 #include <zstd.h>
 
+#include "unwind/cursor.h"
+
 #define MAX_BLOB_BYTES (256 << 20)
 
 static void put(GString *out, uint64_t value)
@@ -25,41 +27,22 @@ static GBytes *compress(const GString *plain)
     return g_bytes_new_take(packed, size);
 }
 
-/* Once `failed` is set it stays so, and what is read means nothing. */
-struct reader {
-    const uint8_t *next, *end;
-    bool failed;
-};
-
 /* Returns the bytes that `in` reads, for the caller to free. */
-static void *decompress(const void *blob, size_t size, struct reader *in)
+static void *decompress(const void *blob, size_t size, struct cursor *in)
 {
-    *in = (struct reader){.failed = true};
+    *in = (struct cursor){.failed = true};
     unsigned long long plain_size = ZSTD_getFrameContentSize(blob, size);
     if (plain_size > MAX_BLOB_BYTES)
         return NULL;
     uint8_t *plain = g_malloc(plain_size + 1);
     if (ZSTD_decompress(plain, plain_size, blob, size) == plain_size)
-        *in = (struct reader){plain, plain + plain_size, false};
+        *in = cursor_over(plain, plain_size);
     return plain;
 }
 
-static inline uint64_t get(struct reader *in)
+static inline uint32_t get_below(struct cursor *in, uint32_t limit)
 {
-    uint64_t value = 0;
-    for (unsigned shift = 0; shift < 64 && in->next != in->end; shift += 7) {
-        uint8_t byte = *in->next++;
-        value |= (uint64_t)(byte & 0x7f) << shift;
-        if (byte < 0x80)
-            return value;
-    }
-    in->failed = true;
-    return 0;
-}
-
-static inline uint32_t get_below(struct reader *in, uint32_t limit)
-{
-    uint64_t value = get(in);
+    uint64_t value = cursor_uleb128(in);
     in->failed |= value >= limit;
     return value < limit ? (uint32_t)value : 0;
 }
@@ -109,18 +92,18 @@ static void put_row(GString *out, const struct profile *from, enum table table, 
     }
 }
 
-static uint32_t get_string(struct reader *in, struct profile *into)
+static uint32_t get_string(struct cursor *in, struct profile *into)
 {
     const char *text = (const char *)in->next;
-    const uint8_t *end = memchr(text, '\0', in->end - in->next);
+    const uint8_t *end = memchr(text, '\0', in->left);
     if (!end)
         return 0;
-    in->next = end + 1;
+    cursor_take(in, end + 1 - in->next);
     return profile_add_string(into, text);
 }
 
 /* Returns the id that the row got. `sizes` are those of the tables before `table`. */
-static uint32_t get_row(struct reader *in, struct profile *into, const struct profile_sizes *sizes,
+static uint32_t get_row(struct cursor *in, struct profile *into, const struct profile_sizes *sizes,
                         enum table table, uint32_t id)
 {
     if (table == STRINGS)
@@ -170,13 +153,13 @@ GBytes *additions_encode(const struct profile *dictionary, const struct profile_
 
 bool additions_decode(const void *blob, size_t size, struct profile *dictionary)
 {
-    struct reader in;
+    struct cursor in;
     g_autofree void *plain = decompress(blob, size, &in);
     for (enum table table = 0; table < TABLE_COUNT && plain && !in.failed; table++) {
         struct profile_sizes sizes = profile_sizes(dictionary);
         uint32_t id = table_size(&sizes, table);
-        in.failed |= get(&in) != id;
-        for (uint64_t end = get(&in); id < end && !in.failed; id++)
+        in.failed |= cursor_uleb128(&in) != id;
+        for (uint64_t end = cursor_uleb128(&in); id < end && !in.failed; id++)
             if (get_row(&in, dictionary, &sizes, table, id) != id)
                 return false;
     }
@@ -216,17 +199,18 @@ GBytes *counts_encode(GArray *entries)
 
 bool counts_decode(const void *blob, size_t size, uint32_t stack_limit, GArray *entries)
 {
-    struct reader in;
+    struct cursor in;
     g_autofree void *plain = decompress(blob, size, &in);
     if (!plain || in.failed)
         return false;
-    guint length = get_below(&in, (in.end - in.next) / 2 + 1);
+    guint length = get_below(&in, in.left / 2 + 1);
     struct profile_entry *list = (void *)g_array_set_size(entries, length)->data;
     for (uint32_t i = 0, stack = 0; i < length; i++)
         list[i].stack = stack += get_below(&in, stack_limit - stack);
     for (guint i = 0; i < length; i++) {
-        uint64_t whole = get(&in);
-        list[i].count = whole ? (double)whole : (union count_bits){.bits = get(&in)}.count;
+        uint64_t whole = cursor_uleb128(&in);
+        list[i].count =
+            whole ? (double)whole : (union count_bits){.bits = cursor_uleb128(&in)}.count;
         in.failed |= !(list[i].count > 0 && list[i].count < PROFILE_MAX_COUNT);
     }
     return !in.failed;

@@ -47,6 +47,8 @@ static void review(struct upkeep *upkeep)
     int64_t elapsed_ms = (g_get_monotonic_time() - upkeep->reviewed.time_us) / 1000;
     if (elapsed_ms < MIN(config->interval_ms, LONGEST_PERIOD_MS) - TICK_MS / 4)
         return;
+    /* This also reaps the readers of debug information that have exited. */
+    dso_namer_read_stats(upkeep->server->pipeline->dso_namer, &(struct dso_namer_stats){0});
     struct usage now = usage_measure();
     struct budget_period period = {
         .seconds = (double)MAX(elapsed_ms, 1) / 1000,

@@ -32,14 +32,36 @@ static uint64_t resident_bytes(pid_t pid, bool with_shared)
     return (with_shared ? resident : resident - shared) * sysconf(_SC_PAGESIZE);
 }
 
+static void add_child(struct usage *usage, pid_t pid)
+{
+    usage->cpu_seconds += cpu_seconds(pid);
+    usage->memory_bytes += resident_bytes(pid, false);
+}
+
+/* Each thread has its own list of the children that it started. */
+static void add_debug_readers(struct usage *usage)
+{
+    g_autoptr(GDir) threads = g_dir_open("/proc/self/task", 0, NULL);
+    for (const char *thread; threads && (thread = g_dir_read_name(threads));) {
+        g_autofree char *path = g_strconcat("/proc/self/task/", thread, "/children", NULL);
+        g_autofree char *list = NULL;
+        char *next = g_file_get_contents(path, &list, NULL, NULL) ? list : NULL;
+        for (pid_t pid; next && (pid = (pid_t)g_ascii_strtoll(next, &next, 10));)
+            if (pid != privileged_pid())
+                add_child(usage, pid);
+    }
+}
+
 struct usage usage_measure(void)
 {
-    struct rusage children;
-    getrusage(RUSAGE_CHILDREN, &children);
-    return (struct usage){
+    struct rusage ended;
+    getrusage(RUSAGE_CHILDREN, &ended);
+    struct usage usage = {
         .time_us = g_get_monotonic_time(),
-        .cpu_seconds = cpu_seconds(0) + cpu_seconds(privileged_pid()) +
-                       seconds_of(children.ru_utime) + seconds_of(children.ru_stime),
-        .memory_bytes = resident_bytes(getpid(), true) + resident_bytes(privileged_pid(), false),
+        .cpu_seconds = cpu_seconds(0) + seconds_of(ended.ru_utime) + seconds_of(ended.ru_stime),
+        .memory_bytes = resident_bytes(getpid(), true),
     };
+    add_child(&usage, privileged_pid());
+    add_debug_readers(&usage);
+    return usage;
 }

@@ -80,6 +80,8 @@ static const char *const report[] = {
     "Processes   {n:continuous.processes}; their events overflowed {n:continuous.overflows} times",
     "Cache       {b:cache.bytes} for {n:cache.loaded} of {n:cache.files} files, {n:cache.rules} "
     "rules, {n:cache.evictions} evictions",
+    "Names       {n:naming.addresses} addresses; {n:naming.children} readers of debug information "
+    "took {s:naming.child_cpu_ms} and at most {b:naming.child_peak_bytes}",
     "CPU         {p:cpu_share} of the machine lately (limit {p:cpu_limit}), {s:cpu_ms} in all",
     "Memory      {b:memory_bytes} (limit {b:memory_limit})",
     "History     {b:history.bytes} in {t:history.directory}",
