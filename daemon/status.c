@@ -144,7 +144,7 @@ static void add_cost(json_t *status, const struct server *server, const struct u
 
 json_t *status_describe(const struct server *server)
 {
-    struct usage usage = usage_measure();
+    struct usage usage = usage_measure(server);
     struct history_state history = {0};
     if (server->history)
         history = history_read_state(server->history);

@@ -180,7 +180,11 @@ static char *read_text(const char *path, GError **error)
         setting_fail(error, "%s holds NUL bytes, as UTF-16 does; save it as UTF-8", path);
         return NULL;
     }
-    return g_strdup(g_str_has_prefix(bytes, "\uFEFF") ? bytes + strlen("\uFEFF") : bytes);
+    /* Editors add the first, and text pasted from a page brings the second. */
+    GString *text = g_string_new(bytes);
+    g_string_replace(text, "\uFEFF", "", 0);
+    g_string_replace(text, "\u00A0", " ", 0);
+    return g_string_free(text, false);
 }
 
 static bool apply_file(struct config *config, GError **error)

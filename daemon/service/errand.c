@@ -47,7 +47,7 @@ struct errand_runner *errand_runner_new(const char *name)
     if (mailbox_init(&runner->to_run) < 0 || mailbox_init(&runner->to_finish) < 0)
         g_error("there are too few file descriptors to start with");
     runner->watch = g_unix_fd_add(runner->to_finish.fd, G_IO_IN, finish_errand, runner);
-    sem_init(&runner->ran, false, 0);
+    sem_init(&runner->ran, 0, 0);
     return runner;
 }
 

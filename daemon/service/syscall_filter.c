@@ -40,7 +40,7 @@ static const char always[] =
     "getresuid getresuid32 getresgid getresgid32 capget getrusage getrandom getcpu sysinfo uname"
 #if defined(__SANITIZE_ADDRESS__) || defined(__SANITIZE_THREAD__)
     /* A sanitizer's runtime stops its own threads, and probes its address space. */
-    " ptrace personality pipe"
+    " ptrace personality pipe getdents"
 #endif
     ;
 

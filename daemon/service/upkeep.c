@@ -49,7 +49,7 @@ static void review(struct upkeep *upkeep)
         return;
     /* This also reaps the readers of debug information that have exited. */
     dso_namer_read_stats(upkeep->server->pipeline->dso_namer, &(struct dso_namer_stats){0});
-    struct usage now = usage_measure();
+    struct usage now = usage_measure(upkeep->server);
     struct budget_period period = {
         .seconds = (double)MAX(elapsed_ms, 1) / 1000,
         .cpu_seconds = now.cpu_seconds - upkeep->reviewed.cpu_seconds,
@@ -95,7 +95,7 @@ void upkeep_reset_budget(struct upkeep *upkeep)
     struct budget_limits limits = limits_of(upkeep->server->config);
     budget_reset(&upkeep->budget, &limits);
     adapt(upkeep);
-    upkeep->reviewed = usage_measure();
+    upkeep->reviewed = usage_measure(upkeep->server);
 }
 
 void upkeep_start(struct upkeep *upkeep, struct server *server)

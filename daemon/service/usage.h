@@ -3,10 +3,12 @@
 
 #include <stdint.h>
 
+struct server;
+
 struct usage {
     int64_t time_us;       /* monotonic */
     double cpu_seconds;    /* since the start */
-    uint64_t memory_bytes; /* resident, with libraries counted once */
+    uint64_t memory_bytes; /* private memory and rings, but not shared libraries */
 };
 
-struct usage usage_measure(void);
+struct usage usage_measure(const struct server *server);

@@ -9,7 +9,7 @@ static const struct metric {
     {"uptime_seconds", "uptime_ms", 1e-3, "Time since the daemon started"},
     {"cpu_seconds_total", "cpu_ms", 1e-3, "CPU time of the daemon's processes"},
     {"cpu_limit_ratio", "cpu_limit", 1, "Share of the machine that the daemon may use"},
-    {"memory_bytes", "memory_bytes", 1, "Resident memory of the daemon's processes"},
+    {"memory_bytes", "memory_bytes", 1, "Private memory and rings of the daemon's processes"},
     {"memory_limit_bytes", "memory_limit", 1, "Memory above which caches are emptied"},
     {"problems", "problems", 1, "Problems that profctl status would list"},
     {"frequency_hertz", ".frequency", 1, "Present sampling rate of each CPU"},

@@ -55,7 +55,8 @@ def cost_row(daemon: harness.Daemon, label: str, command: list, warm_windows: in
     seconds = (end["uptime_ms"] - start["uptime_ms"]) / 1000
     share = (end["cpu_ms"] - start["cpu_ms"]) / 1000 / seconds / CPUS
     rate = (end["continuous"]["samples"] - start["continuous"]["samples"]) / seconds
-    megabytes = end["memory_bytes"] / 2**20
+    libraries = total([processes(daemon)[0] / "status"], "RssFile") << 10
+    megabytes = (end["memory_bytes"] + libraries) / 2**20
     print(f"| {label} | {rate:.0f} | {share:.3%} | {megabytes:.0f} | {woken / seconds:.1f} |")
 
 

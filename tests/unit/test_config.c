@@ -35,7 +35,7 @@ static void reads_a_file_as_people_save_it(G_GNUC_UNUSED void **state)
     g_autoptr(Config) config = load("\uFEFF# Our settings\r\n\r\n"
                                     "  Frequency\t=\t49 Hz  # it's enough\r\n"
                                     "history_max_size = \"1.5 GiB\"\r\n"
-                                    "; old\r\n"
+                                    "; old\r\ninterval\u00A0=\u00A05s\r\n"
                                     "cgroup = /sys/fs/cgroup/a\\x2db.slice\r\n"
                                     "state-dir='/srv/my #1 profiles'\r\n"
                                     "attach = Off\r\n"
