@@ -1,30 +1,91 @@
+/*
+ * A sample finds its stack by a 128-bit fingerprint, and never looks at the stored frames: reading
+ * those back from memory would cost more than unwinding did. The fingerprint is seeded at random,
+ * so a program cannot aim for a collision.
+ */
 #include "daemon/counts.h"
 
+#include <stdlib.h>
 #include <string.h>
 
 #include "daemon/code.h"
 
 #define SEGMENT_FRAMES 16
+#define FIRST_SLOTS 256
+
+struct fingerprint {
+    uint64_t half[2];
+};
+
+struct slot {
+    struct fingerprint print;
+    struct counted_stack *stack; /* NULL if the slot is free */
+};
 
 struct counts {
-    GHashTable *segments, *stacks;
+    struct fingerprint seed;
+    struct slot *slots; /* a power of two of them, at most half in use */
+    size_t slot_count;
+    GPtrArray *stacks;
+    GHashTable *segments;
     GHashTable *codes; /* that we hold a reference to */
 };
 
-static uint64_t mix(uint64_t hash, uint64_t value)
+static uint64_t scramble(uint64_t value, uint64_t odd)
 {
-    hash = (hash ^ value) * UINT64_C(0x9e3779b97f4a7c15);
-    return hash << 32 | hash >> 32;
+    value *= odd;
+    return value ^ value >> 29;
 }
 
-static uint64_t mix_frame(uint64_t hash, const struct frame *frame)
+/* Every step can be undone, so none loses anything, and the halves feed each other. */
+static void absorb(struct fingerprint *print, uint64_t first, uint64_t second)
 {
-    return mix(hash, frame->address ^ (uint64_t)(uintptr_t)frame->owner << 16);
+    uint64_t a = scramble(print->half[0] ^ first, UINT64_C(0x9e3779b97f4a7c15));
+    uint64_t b = scramble(print->half[1] ^ second, UINT64_C(0xd6e8feb86659fd93));
+    *print = (struct fingerprint){{a + b, ((a + b) << 32 | (a + b) >> 32) ^ b}};
 }
 
-static bool same_frame(const struct frame *a, const struct frame *b)
+static void absorb_run(struct fingerprint *print, struct frame_run run)
 {
-    return a->address == b->address && a->owner == b->owner;
+    for (size_t i = 0; i < run.length; i++)
+        absorb(print, run.frames[i].address, (uintptr_t)run.frames[i].owner);
+}
+
+static struct fingerprint fingerprint_of(const struct counts *counts,
+                                         const struct counted_stack *stack,
+                                         struct frame_run callers, struct frame_run kernel)
+{
+    struct fingerprint print = counts->seed;
+    uint64_t thread[2];
+    memcpy(thread, stack->thread, sizeof thread);
+    absorb(&print, thread[0], thread[1]);
+    absorb(&print, (uintptr_t)stack->identity, stack->jit_time_ns);
+    absorb_run(&print, (struct frame_run){&stack->leaf, 1});
+    absorb_run(&print, callers);
+    absorb_run(&print, kernel);
+    absorb(&print, (uint64_t)callers.length << 32 | kernel.length,
+           stack->verdict << 16 | stack->kind << 8 | stack->has_leaf);
+    return print;
+}
+
+static struct slot *find_slot(const struct counts *counts, struct fingerprint print)
+{
+    for (size_t i = print.half[0];; i++) {
+        struct slot *slot = &counts->slots[i & (counts->slot_count - 1)];
+        if (!slot->stack || memcmp(&slot->print, &print, sizeof print) == 0)
+            return slot;
+    }
+}
+
+static void grow(struct counts *counts)
+{
+    g_autofree struct slot *old = counts->slots;
+    size_t old_count = counts->slot_count;
+    counts->slot_count = MAX(2 * old_count, FIRST_SLOTS);
+    counts->slots = g_new0(struct slot, counts->slot_count);
+    for (size_t i = 0; i < old_count; i++)
+        if (old[i].stack)
+            *find_slot(counts, old[i].print) = old[i];
 }
 
 static guint hash_segment(const void *segment)
@@ -37,27 +98,9 @@ static gboolean same_segment(const void *first, const void *second)
     const struct segment *a = first, *b = second;
     bool same = a->callers == b->callers && a->length == b->length;
     for (uint32_t i = 0; same && i < a->length; i++)
-        same = same_frame(&a->frames[i], &b->frames[i]);
+        same = a->frames[i].address == b->frames[i].address &&
+               a->frames[i].owner == b->frames[i].owner;
     return same;
-}
-
-static guint hash_stack(const void *key)
-{
-    const struct counted_stack *stack = key;
-    uint64_t thread[2];
-    memcpy(thread, stack->thread, sizeof thread);
-    uint64_t hash = mix(mix((uintptr_t)stack->identity, thread[0]), thread[1]);
-    hash = mix(mix(hash, (uintptr_t)stack->callers), (uintptr_t)stack->kernel);
-    return mix_frame(mix(hash, stack->jit_time_ns), &stack->leaf);
-}
-
-static gboolean same_stack(const void *first, const void *second)
-{
-    const struct counted_stack *a = first, *b = second;
-    return a->identity == b->identity && a->callers == b->callers && a->kernel == b->kernel &&
-           same_frame(&a->leaf, &b->leaf) && a->has_leaf == b->has_leaf &&
-           a->verdict == b->verdict && a->kind == b->kind && a->jit_time_ns == b->jit_time_ns &&
-           memcmp(a->thread, b->thread, sizeof a->thread) == 0;
 }
 
 static void free_stack(void *stack)
@@ -70,10 +113,12 @@ struct counts *counts_new(void)
 {
     struct counts *counts = g_new(struct counts, 1);
     *counts = (struct counts){
+        .stacks = g_ptr_array_new_with_free_func(free_stack),
         .segments = g_hash_table_new_full(hash_segment, same_segment, g_free, NULL),
-        .stacks = g_hash_table_new_full(hash_stack, same_stack, free_stack, NULL),
         .codes = g_hash_table_new_full(NULL, NULL, (GDestroyNotify)code_unref, NULL),
     };
+    arc4random_buf(&counts->seed, sizeof counts->seed);
+    grow(counts);
     return counts;
 }
 
@@ -81,27 +126,30 @@ void counts_free(struct counts *counts)
 {
     if (!counts)
         return;
+    g_ptr_array_unref(counts->stacks);
     g_hash_table_unref(counts->segments);
-    g_hash_table_unref(counts->stacks);
     g_hash_table_unref(counts->codes);
+    g_free(counts->slots);
     g_free(counts);
 }
 
-static void hold_owners(struct counts *counts, const struct frame *frames, size_t length)
+static void hold_owners(struct counts *counts, struct frame_run run)
 {
     const void *last = NULL;
-    for (size_t i = 0; i < length; last = frames[i++].owner)
-        if (frames[i].owner != last && !g_hash_table_contains(counts->codes, frames[i].owner))
-            g_hash_table_add(counts->codes, code_ref((struct code *)frames[i].owner));
+    for (size_t i = 0; i < run.length; i++) {
+        const void *owner = run.frames[i].owner;
+        if (owner != last && !g_hash_table_contains(counts->codes, owner))
+            g_hash_table_add(counts->codes, code_ref((struct code *)owner));
+        last = owner;
+    }
 }
 
 static const struct segment *intern_segment(struct counts *counts, const struct segment *callers,
-                                            const struct frame *frames, uint32_t length)
+                                            struct frame_run run)
 {
-    uint64_t hash = (uintptr_t)callers;
-    for (uint32_t i = 0; i < length; i++)
-        hash = mix_frame(hash, &frames[i]);
-    struct segment wanted = {callers, frames, length, (uint32_t)hash, 0};
+    struct fingerprint print = {{counts->seed.half[0], (uintptr_t)callers}};
+    absorb_run(&print, run);
+    struct segment wanted = {callers, run.frames, run.length, (uint32_t)print.half[0], 0};
     const struct segment *known = g_hash_table_lookup(counts->segments, &wanted);
     if (known)
         return known;
@@ -109,37 +157,47 @@ static const struct segment *intern_segment(struct counts *counts, const struct 
     struct {
         struct segment segment;
         struct frame frames[];
-    } *added = g_malloc(sizeof *added + length * sizeof *frames);
+    } *added = g_malloc(sizeof *added + run.length * sizeof *run.frames);
     added->segment = wanted;
-    added->segment.frames = memcpy(added->frames, frames, length * sizeof *frames);
-    hold_owners(counts, frames, length);
+    added->segment.frames = memcpy(added->frames, run.frames, run.length * sizeof *run.frames);
+    hold_owners(counts, run);
     g_hash_table_add(counts->segments, added);
     return &added->segment;
 }
 
-const struct segment *counts_intern(struct counts *counts, const struct frame *frames,
-                                    size_t length)
+/* Returns the innermost segment, or NULL if there are no frames. */
+static const struct segment *intern(struct counts *counts, struct frame_run run)
 {
     const struct segment *segment = NULL;
-    while (length > 0) {
-        uint32_t part = MIN(length, SEGMENT_FRAMES);
-        length -= part;
-        segment = intern_segment(counts, segment, frames + length, part);
+    while (run.length > 0) {
+        size_t part = MIN(run.length, SEGMENT_FRAMES);
+        run.length -= part;
+        segment =
+            intern_segment(counts, segment, (struct frame_run){run.frames + run.length, part});
     }
     return segment;
 }
 
-void counts_add(struct counts *counts, const struct counted_stack *stack)
+void counts_add(struct counts *counts, const struct counted_stack *stack, struct frame_run callers,
+                struct frame_run kernel)
 {
-    struct counted_stack *known = g_hash_table_lookup(counts->stacks, stack);
-    if (known) {
-        known->samples += stack->samples;
-        known->period += stack->period;
+    struct fingerprint print = fingerprint_of(counts, stack, callers, kernel);
+    struct slot *slot = find_slot(counts, print);
+    if (slot->stack) {
+        slot->stack->samples += stack->samples;
+        slot->stack->period += stack->period;
         return;
     }
-    identity_ref(stack->identity);
-    hold_owners(counts, &stack->leaf, 1);
-    g_hash_table_add(counts->stacks, g_memdup2(stack, sizeof *stack));
+
+    struct counted_stack *added = g_memdup2(stack, sizeof *stack);
+    added->callers = intern(counts, callers);
+    added->kernel = intern(counts, kernel);
+    identity_ref(added->identity);
+    hold_owners(counts, (struct frame_run){&added->leaf, 1});
+    g_ptr_array_add(counts->stacks, added);
+    *slot = (struct slot){print, added};
+    if (2 * counts->stacks->len > counts->slot_count)
+        grow(counts);
 }
 
 GHashTable *counts_segments(struct counts *counts)
@@ -147,7 +205,7 @@ GHashTable *counts_segments(struct counts *counts)
     return counts->segments;
 }
 
-GHashTable *counts_stacks(struct counts *counts)
+GPtrArray *counts_stacks(struct counts *counts)
 {
     return counts->stacks;
 }

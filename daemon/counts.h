@@ -16,8 +16,8 @@
 #define JIT_TIME_STEP_NS (UINT64_C(1) << 22)
 
 /*
- * A run of frames, under its callers' run. Stacks share runs from the root down, which costs a
- * sample a few look-ups where a tree of single frames would cost one for each.
+ * A run of frames, under its callers' run. Stacks share runs from the root down, so deep ones that
+ * differ only near the leaf are stored and named once.
  */
 struct segment {
     const struct segment *callers;
@@ -46,13 +46,17 @@ struct counts;
 struct counts *counts_new(void);
 void counts_free(struct counts *counts);
 
-/* Returns the innermost segment of `frames`, which are leaf first, or NULL if there are none. */
-const struct segment *counts_intern(struct counts *counts, const struct frame *frames,
-                                    size_t length);
+/* Frames, leaf first. */
+struct frame_run {
+    const struct frame *frames;
+    size_t length;
+};
 
-/* Adds the sums of `stack` to those of its equal. */
-void counts_add(struct counts *counts, const struct counted_stack *stack);
+/* Adds the sums of `stack` to those of its equal. Its callers and kernel frames are given apart. */
+void counts_add(struct counts *counts, const struct counted_stack *stack, struct frame_run callers,
+                struct frame_run kernel);
 
-/* Sets of struct segment and of struct counted_stack. */
+/* A set of struct segment. */
 GHashTable *counts_segments(struct counts *counts);
-GHashTable *counts_stacks(struct counts *counts);
+/* An array of struct counted_stack. */
+GPtrArray *counts_stacks(struct counts *counts);

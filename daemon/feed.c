@@ -37,6 +37,13 @@ static int64_t now_ms(void)
     return g_get_monotonic_time() / G_TIME_SPAN_MILLISECOND;
 }
 
+/* Naming, sending and reading a window take about 0.4 us for each node: keep that near 0.1%. */
+static int64_t affordable_interval_ms(const struct profile *window)
+{
+    int64_t seconds = 1 + profile_sizes(window).nodes / 2500;
+    return MIN(1000 * seconds, LONGEST_SLICE_MS);
+}
+
 /* The last tap to see a slice may take it, which saves a copy of most windows. */
 static void tap_take_slice(struct tap *tap, struct profile **slice, uint64_t cut, bool may_take)
 {
@@ -54,6 +61,8 @@ static void tap_take_slice(struct tap *tap, struct profile **slice, uint64_t cut
 
     g_array_remove_index(tap->closing_cuts, 0);
     profile_last_window(tap->open)->seq = ++tap->windows;
+    if (tap->options.adapts)
+        tap_set_interval(tap, affordable_interval_ms(tap->open));
     tap->receive(g_steal_pointer(&tap->open), cut == tap->last_cut, tap->context);
 }
 
@@ -177,8 +186,6 @@ static gboolean on_time(void *context)
     uint64_t cut = job_cut(tap->feed->job, false);
     if (now >= tap->due_ms) {
         g_array_append_val(tap->closing_cuts, cut);
-        if (options->interval_ms < options->longest_interval_ms)
-            options->interval_ms = MIN(2 * options->interval_ms, options->longest_interval_ms);
         /* After the daemon was stopped for a while, one long window covers that time. */
         tap->due_ms += ((now - tap->due_ms) / options->interval_ms + 1) * options->interval_ms;
     }

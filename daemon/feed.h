@@ -26,8 +26,8 @@ void feed_finish(struct feed *feed);
 
 struct tap_options {
     int64_t interval_ms;
-    int64_t longest_interval_ms; /* if greater, each window is twice the last until it gets here */
-    int64_t duration_ms;         /* 0 for no end */
+    bool adapts; /* later windows last from 1 to 16 s: the larger the last one, the longer */
+    int64_t duration_ms; /* 0 for no end */
     bool ends_feed;
 };
 

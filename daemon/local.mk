@@ -73,3 +73,6 @@ libdaemon_a_SOURCES += \
 	daemon/replay/recorded_files.h \
 	daemon/replay/replay.c \
 	daemon/replay/replay.h
+
+check_PROGRAMS += tests/unit/test_counts
+tests_unit_test_counts_LDADD = $(daemon_libs) $(CMOCKA_LIBS)

@@ -18,16 +18,16 @@ static void want_segment(void *key, void *value G_GNUC_UNUSED, void *frames)
         frame_names_want(frames, &segment->frames[i]);
 }
 
-static void want_leaf(void *key, void *value G_GNUC_UNUSED, void *frames)
+static void want_leaf(void *item, void *frames)
 {
-    const struct counted_stack *stack = key;
+    const struct counted_stack *stack = item;
     if (stack->has_leaf)
         frame_names_want(frames, &stack->leaf);
 }
 
-static void want_at_its_time(void *key, void *value G_GNUC_UNUSED, void *frames)
+static void want_at_its_time(void *item, void *frames)
 {
-    const struct counted_stack *stack = key;
+    const struct counted_stack *stack = item;
     if (!stack->jit_time_ns)
         return;
     if (stack->has_leaf)
@@ -37,9 +37,9 @@ static void want_at_its_time(void *key, void *value G_GNUC_UNUSED, void *frames)
             frame_names_want_at(frames, &segment->frames[i], stack->jit_time_ns);
 }
 
-static void widen_jit_times(void *key, void *value G_GNUC_UNUSED, void *context)
+static void widen_jit_times(void *item, void *context)
 {
-    const struct counted_stack *stack = key;
+    const struct counted_stack *stack = item;
     struct time_span *times = context;
     if (stack->jit_time_ns)
         *times = (struct time_span){MIN(times->earliest_ns, stack->jit_time_ns),
@@ -133,9 +133,9 @@ static double weight_of(const struct counted_stack *stack, const struct profile_
     return (double)(info->counts_events ? stack->period : stack->samples);
 }
 
-static void count_stack(void *key, void *value G_GNUC_UNUSED, void *context)
+static void count_stack(void *item, void *context)
 {
-    const struct counted_stack *stack = key;
+    const struct counted_stack *stack = item;
     struct naming *naming = context;
     struct profile *profile = naming->profile;
     struct profile_stack named = {.task = add_task(naming, stack)};
@@ -150,10 +150,10 @@ static void count_stack(void *key, void *value G_GNUC_UNUSED, void *context)
                   weight_of(stack, profile_get_info(profile)));
 }
 
-static void each_stack(GPtrArray *parts, GHFunc visit, void *context)
+static void each_stack(GPtrArray *parts, GFunc visit, void *context)
 {
     for (unsigned i = 0; i < parts->len; i++)
-        g_hash_table_foreach(counts_stacks(parts->pdata[i]), visit, context);
+        g_ptr_array_foreach(counts_stacks(parts->pdata[i]), visit, context);
 }
 
 static void fill(struct pipeline *pipeline, GPtrArray *parts, struct profile *profile, bool thrifty)
@@ -193,9 +193,9 @@ static void note_jit_source(const struct frame *frame, GHashTable *sources)
         g_hash_table_add(sources, code->jit);
 }
 
-static void note_jit_sources(void *key, void *value G_GNUC_UNUSED, void *sources)
+static void note_jit_sources(void *item, void *sources)
 {
-    const struct counted_stack *stack = key;
+    const struct counted_stack *stack = item;
     if (!stack->jit_time_ns)
         return;
     if (stack->has_leaf)
@@ -221,7 +221,7 @@ size_t naming_size(GPtrArray *parts)
 {
     size_t size = 0;
     for (unsigned i = 0; i < parts->len; i++)
-        size += g_hash_table_size(counts_stacks(parts->pdata[i])) +
+        size += counts_stacks(parts->pdata[i])->len +
                 g_hash_table_size(counts_segments(parts->pdata[i]));
     return size;
 }

@@ -15,9 +15,7 @@
 #define LARGEST_NUMBER (INT64_C(1) << 53)
 #define ATTACH_FREQUENCY 999
 #define MIN_INTERVAL_MS 100
-/* A window costs as much as its distinct stacks, so long ones are cheap; early ones are safe. */
 #define FIRST_ATTACH_INTERVAL_MS 1000
-#define LONGEST_ATTACH_INTERVAL_MS 16000
 
 struct form_flags {
     bool detail, threads;
@@ -220,7 +218,7 @@ bool request_attach(struct session *session, json_t *request, GError **error)
     options.form = form_of(flags);
     if (!options.rhythm.interval_ms) {
         options.rhythm.interval_ms = FIRST_ATTACH_INTERVAL_MS;
-        options.rhythm.longest_interval_ms = LONGEST_ATTACH_INTERVAL_MS;
+        options.rhythm.adapts = true;
         job.patient = true;
     }
     return start_attach(session, job, &options, error);

@@ -25,14 +25,13 @@ void tally_free(struct tally *tally)
     g_free(tally);
 }
 
-static const struct segment *intern_kernel_chain(struct counts *counts, const struct sample *sample)
+static struct frame_run kernel_frames(const struct sample *sample, struct frame *frames)
 {
-    struct frame frames[MAX_KERNEL_FRAMES];
     size_t depth = MIN(sample->kernel_depth, MAX_KERNEL_FRAMES);
     /* All but the first are return addresses, which may lie just past their function. */
     for (size_t i = 0; i < depth; i++)
         frames[i] = (struct frame){&kernel_code, sample->kernel_chain[i] - (i > 0)};
-    return depth ? counts_intern(counts, frames, depth) : NULL;
+    return (struct frame_run){frames, depth};
 }
 
 static void count(struct tally *tally, const struct image *image, const struct sample *sample)
@@ -40,7 +39,6 @@ static void count(struct tally *tally, const struct image *image, const struct s
     const struct unwind_result *result = &tally->result;
     struct counted_stack stack = {
         .identity = image->identity,
-        .kernel = intern_kernel_chain(tally->counts, sample),
         .verdict = result->verdict,
         .kind = sample->kind,
         .jit_time_ns = result->has_jit ? sample->time_ns | (JIT_TIME_STEP_NS - 1) : 0,
@@ -48,12 +46,14 @@ static void count(struct tally *tally, const struct image *image, const struct s
         .period = sample->period,
     };
     memcpy(stack.thread, image_thread_name(image, sample->tid), sizeof stack.thread);
+    struct frame_run callers = {0};
     if (result->count > 0) {
         stack.has_leaf = true;
         stack.leaf = result->frames[0];
-        stack.callers = counts_intern(tally->counts, result->frames + 1, result->count - 1);
+        callers = (struct frame_run){result->frames + 1, result->count - 1};
     }
-    counts_add(tally->counts, &stack);
+    struct frame kernel[MAX_KERNEL_FRAMES];
+    counts_add(tally->counts, &stack, callers, kernel_frames(sample, kernel));
 }
 
 bool tally_try(struct tally *tally, const struct image *image, const struct sample *sample)

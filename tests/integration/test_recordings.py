@@ -27,7 +27,7 @@ def perf_record(output, command, *options, graph="dwarf", **run_options):
 
 
 def perf_count(recording):
-    return len(harness.run(["perf", "script", "-F", "tid", "-i", recording]).stdout.split())
+    return len(harness.run(["perf", "script", "-GF", "tid", "-i", recording]).stdout.split())
 
 
 def export(*arguments, **options):
