@@ -38,20 +38,20 @@ uint64_t ring_head(const struct ring *ring)
 }
 
 /* A 32-bit kernel counts positions in 32 bits, and no ring is anywhere near that large. */
-static bool same_position(uint64_t a, uint64_t b)
+static uint32_t distance(uint64_t from, uint64_t to)
 {
-    return (uint32_t)a == (uint32_t)b;
+    return (uint32_t)(to - from);
 }
 
-bool ring_is_empty(const struct ring *ring)
+size_t ring_room(const struct ring *ring)
 {
-    return same_position(ring_head(ring),
-                         __atomic_load_n(&ring->control->data_tail, __ATOMIC_ACQUIRE));
+    uint64_t tail = __atomic_load_n(&ring->control->data_tail, __ATOMIC_ACQUIRE);
+    return ring->size - MIN(distance(tail, ring_head(ring)), ring->size);
 }
 
 const struct perf_event_header *ring_next(struct ring *ring, uint64_t head)
 {
-    if (same_position(ring->position, head))
+    if (distance(ring->position, head) == 0)
         return NULL;
 
     size_t offset = ring->position & (ring->size - 1);

@@ -29,8 +29,8 @@ void ring_unmap(struct ring *ring);
 /* The position up to which the kernel has written. */
 uint64_t ring_head(const struct ring *ring);
 
-/* Whether everything written has been released. Any thread may ask. */
-bool ring_is_empty(const struct ring *ring);
+/* The bytes that the kernel may write. Any thread may ask. */
+size_t ring_room(const struct ring *ring);
 
 /* Returns the record at `position` and steps past it, or returns NULL at `head`. */
 const struct perf_event_header *ring_next(struct ring *ring, uint64_t head);

@@ -16,6 +16,7 @@ struct lane {
     GByteArray *partial_wait;
     GHashTable *thread_events; /* tid to struct thread_event; see is_duplicate() */
     uint64_t throttled_since_ns;
+    atomic_bool filled; /* there has been too little room for the largest record */
     _Atomic uint64_t lost, throttled_ns;
 };
 

@@ -74,8 +74,16 @@ static void read_sample(struct sampler *sampler, struct lane *lane,
         deliver(&sample, context);
 }
 
+static bool has_filled(struct lane *lane)
+{
+    if (ring_room(&lane->samples) < UINT16_MAX)
+        lane->filled = true;
+    return lane->filled;
+}
+
 void sampler_mark_samples(struct sampler *sampler, size_t lane)
 {
+    has_filled(&sampler->lanes[lane]);
     sampler->lanes[lane].mark = ring_head(&sampler->lanes[lane].samples);
 }
 
@@ -141,7 +149,7 @@ bool sampler_read_processes(struct sampler *sampler, uint64_t until_ns, process_
 bool sampler_processes_pending(const struct sampler *sampler)
 {
     for (size_t i = 0; i < sampler->info.lanes; i++)
-        if (!ring_is_empty(&sampler->lanes[i].processes))
+        if (ring_room(&sampler->lanes[i].processes) < sampler->lanes[i].processes.size)
             return true;
     return false;
 }
@@ -156,21 +164,28 @@ static struct event_counts read_event(int fd)
     return read(fd, &counts, sizeof counts) > 0 ? counts : (struct event_counts){0};
 }
 
+/*
+ * A ring tells of a loss only with its next record. Events tell at once, but some kernels add
+ * timer ticks that came late, even other processes', so those count only once a ring has filled.
+ */
 void sampler_read_totals(struct sampler *sampler, struct sampler_totals *totals)
 {
+    uint64_t lost_by_events = 0;
+    bool filled = false;
     *totals = (struct sampler_totals){0};
     for (unsigned i = 0; i < sampler->sample_events->len; i++) {
         struct event_counts counts = read_event(g_array_index(sampler->sample_events, int, i));
         totals->counted += counts.counted;
-        totals->lost += counts.lost;
+        lost_by_events += counts.lost;
     }
     for (size_t i = 0; i < sampler->info.lanes; i++) {
         struct lane *lane = &sampler->lanes[i];
+        uint64_t told = lane->lost;
+        uint64_t by_probe = sampler->info.bpf ? read_event(lane->samples.fd).lost : 0;
         totals->throttled_ns += lane->throttled_ns;
-        /* A ring tells of a loss only with its next record, so the events' own word is better. */
-        if (!sampler->request.count_lost)
-            totals->lost += lane->lost;
-        else if (sampler->info.bpf)
-            totals->lost += read_event(lane->samples.fd).lost;
+        totals->lost += MAX(told, by_probe);
+        filled |= told > 0 || has_filled(lane);
     }
+    if (filled && !sampler->info.bpf)
+        totals->lost = MAX(totals->lost, lost_by_events);
 }
