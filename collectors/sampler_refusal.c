@@ -27,6 +27,11 @@ static char *explain_denial(const struct sampler_options *options)
 static char *explain_missing_counter(const struct sampler_options *options)
 {
     const char *name = event_spec_type(&options->event)->name;
+    /* Linux 6.1 gives a cgroup perf_event's state only once some controller has been enabled. */
+    if (options->scope == SCOPE_CGROUP && event_type_is_clock(event_spec_type(&options->event)))
+        return g_strdup_printf("%s does not have the perf_event controller; on a fresh cgroup2 "
+                               "mount, run: echo +pids >/sys/fs/cgroup/cgroup.subtree_control",
+                               options->cgroup);
     if (options->event.precise)
         return g_strdup_printf("this machine cannot sample %s precisely, or at all; "
                                "try it without :p, or use -e " DEFAULT_EVENT,
