@@ -83,6 +83,12 @@ static bool already_says(const struct mapping *held, const struct mapping *added
             held->start - held->file_offset == added->start - added->file_offset);
 }
 
+/* 32-bit Arm's page of signal trampolines has a name, but no file to unwind it by. */
+static enum mapping_kind mapping_kind_of(const struct code *code)
+{
+    return g_strcmp0(code->path, "[sigpage]") == 0 ? MAPPING_JIT : code->kind;
+}
+
 void image_map(struct image *image, const struct memory_map *map, struct code *code,
                uint64_t time_ns)
 {
@@ -93,7 +99,7 @@ void image_map(struct image *image, const struct memory_map *map, struct code *c
     struct mapping added = {.start = map->start,
                             .end = map->end,
                             .file_offset = map->file_offset,
-                            .kind = code->kind,
+                            .kind = mapping_kind_of(code),
                             .dso = code->dso,
                             .owner = code};
 
