@@ -7,6 +7,8 @@
 #include "unwind/dso_private.h"
 #include "unwind/symbols/elf_file.h"
 
+#define KEEP_SECONDS 60
+
 struct dso *dso_new(int fd, const struct stat *status, const char *path, struct dso_origin origin)
 {
     struct dso *dso = g_new0(struct dso, 1);
@@ -60,8 +62,11 @@ struct dso *dso_ref(struct dso *dso)
 
 void dso_unref(struct dso *dso)
 {
-    if (dso)
-        dso->references--;
+    if (!dso)
+        return;
+    /* The program may well be run again soon. */
+    dso->keep_until = g_get_monotonic_time() + KEEP_SECONDS * G_TIME_SPAN_SECOND;
+    dso->references--;
 }
 
 const char *dso_path(const struct dso *dso)

@@ -46,8 +46,9 @@ struct dso *dso_cache_add_image(struct dso_cache *cache, const char *name, const
                                 size_t size);
 
 /*
- * Closes DSOs that nobody refers to, and unloads the least used until the cache is within its
- * limit. Call it about once a window.
+ * Closes DSOs that nobody refers to: after a minute if they are loaded and their file is intact,
+ * and otherwise at once. Unloads the least used until the cache is within its limit. Call it about
+ * once a window.
  */
 void dso_cache_sweep(struct dso_cache *cache);
 

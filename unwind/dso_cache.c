@@ -208,8 +208,30 @@ static void free_retired(struct dso_cache *cache)
             g_array_remove_index_fast(cache->retired, i);
 }
 
+/* Looking at a file can block, so the lock is not held for that. */
+static void expire_changed_files(struct dso_cache *cache)
+{
+    g_autoptr(GPtrArray) idle = g_ptr_array_new();
+    pthread_mutex_lock(&cache->lock);
+    GHashTableIter each;
+    g_hash_table_iter_init(&each, cache->dsos);
+    for (gpointer key; g_hash_table_iter_next(&each, &key, NULL);)
+        if (!((struct dso *)key)->references)
+            g_ptr_array_add(idle, dso_ref(key));
+    pthread_mutex_unlock(&cache->lock);
+
+    for (guint i = 0; i < idle->len; i++) {
+        struct dso *dso = idle->pdata[i];
+        if (dso_check_file(dso) != DSO_FILE_INTACT)
+            dso->keep_until = 0;
+        dso->references--;
+    }
+}
+
 void dso_cache_sweep(struct dso_cache *cache)
 {
+    expire_changed_files(cache);
+    int64_t now = g_get_monotonic_time();
     /* Closing a file can block, so that is done after the lock is released. */
     g_autoptr(GPtrArray) unused = g_ptr_array_new_with_free_func((GDestroyNotify)dso_free);
     g_autoptr(GArray) candidates = g_array_new(FALSE, FALSE, sizeof(struct candidate));
@@ -221,7 +243,7 @@ void dso_cache_sweep(struct dso_cache *cache)
     for (gpointer key; g_hash_table_iter_next(&each, &key, NULL);) {
         struct dso *dso = key;
         struct candidate candidate = {dso, dso->last_used, dso_bytes(dso)};
-        if (!dso->references) {
+        if (!dso->references && (!candidate.bytes || now >= dso->keep_until)) {
             g_hash_table_iter_steal(&each);
             g_ptr_array_add(unused, dso);
         } else if (candidate.bytes) {

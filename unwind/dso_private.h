@@ -14,6 +14,7 @@
 struct dso {
     _Atomic size_t references;  /* rises from 0 only under the cache's lock */
     _Atomic uint64_t last_used; /* the cache's epoch at the time */
+    _Atomic int64_t keep_until; /* without references, in monotonic microseconds */
     int fd;
     struct stat status; /* when it was added */
     GBytes *image;      /* the identity of a DSO that has no file */

@@ -147,6 +147,21 @@ static void a_dso_is_its_file_and_goes_with_its_last_reference(void **state)
     assert_int_equal(releases, 4);
 }
 
+static void a_loaded_dso_stays_warm_while_its_file_does(void **state)
+{
+    struct fixture *fixture = *state;
+    int releases = 0;
+    assert_true(g_file_set_contents("warm", "some code", -1, NULL));
+    struct dso *dso = add(fixture->cache, "warm", &releases);
+    dso_load(dso);
+    dso_unref(dso);
+    dso_cache_sweep(fixture->cache);
+    assert_int_equal(releases, 0);
+    assert_int_equal(unlink("warm"), 0);
+    dso_cache_sweep(fixture->cache);
+    assert_int_equal(releases, 1);
+}
+
 static void names_count_towards_the_limit(void **state)
 {
     struct fixture *fixture = *state;
@@ -185,6 +200,8 @@ int main(void)
                                         tear_down),
         cmocka_unit_test_setup_teardown(eviction_is_safe_under_walks, set_up, tear_down),
         cmocka_unit_test_setup_teardown(a_dso_is_its_file_and_goes_with_its_last_reference, set_up,
+                                        tear_down),
+        cmocka_unit_test_setup_teardown(a_loaded_dso_stays_warm_while_its_file_does, set_up,
                                         tear_down),
         cmocka_unit_test_setup_teardown(names_count_towards_the_limit, set_up, tear_down),
         cmocka_unit_test(a_read_that_might_wait_is_left_to_the_loader),
