@@ -10,6 +10,8 @@ from harness import Stacks
 
 pytestmark = pytest.mark.guest
 
+NAMED = ("main", "outer", "middle_[i]", "inner_[i]", "burn_[i]")
+
 
 def test_board_profile_is_named_on_a_workstation(armhf, tmp_path):
     binary = cross.compile_program("armhf", NAMES / "inlining.c", tmp_path / "app", "-O2", "-g")
@@ -25,9 +27,16 @@ def test_board_profile_is_named_on_a_workstation(armhf, tmp_path):
     for options in ("--sysroot", sysroot), ("--debug-dir", tmp_path / "debug"):
         harness.profctl("export", saved, *options, "-o", tmp_path / "named.json")
         stacks = Stacks.from_folded(harness.profctl("export", tmp_path / "named.json").stdout)
-        assert stacks.most_common(1)[0][0][-5:] == (
-            "main", "outer", "middle_[i]", "inner_[i]", "burn_[i]")
+        assert stacks.most_common(1)[0][0][-5:] == NAMED
         assert str(NAMES / "inlining.c") in (tmp_path / "named.json").read_text()
+
+
+@pytest.mark.parametrize("arch", ["armhf", "arm64"])
+def test_compressed_debug_information_is_read_on_the_board(request, arch):
+    guest = request.getfixturevalue(arch)
+    program = guest.build(NAMES / "inlining.c", "-O2", "-g", "-gz")
+    guest.run(f"profctl record -F 199 -o p.folded -- {program} 300")
+    assert Stacks.from_folded(guest.run("cat p.folded").stdout).most_common(1)[0][0][-5:] == NAMED
 
 
 def run_daemon(guest, setting, script):

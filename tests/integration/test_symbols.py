@@ -69,6 +69,11 @@ def test_compressed_sections(app, marker, method):
     assert look_up(app, [marker]) == [AT_MARKER]
 
 
+def test_split_dwarf_gives_lines_alone(tmp_path):
+    binary = build(tmp_path / "app", "inlining.c", "-g", "-gsplit-dwarf")
+    assert look_up(binary, [symbols(binary)["marker"].start]) == [[("outer", *AT_MARKER[-1][1:])]]
+
+
 def test_debug_file_by_build_id(app, marker, tmp_path):
     split(app, build_id_path(tmp_path, app), "--compress-debug-sections")
     assert look_up(app, [marker], tmp_path) == [AT_MARKER]

@@ -16,7 +16,8 @@
 
 #define MAX_WAITING 2
 #define COSTLY_NS 8000000
-#define MAX_KEPT_US (10 * G_TIME_SPAN_SECOND)
+#define SMALL_KEPT_US (120 * G_TIME_SPAN_SECOND)
+#define LARGE_KEPT_US (10 * G_TIME_SPAN_SECOND)
 
 struct reader {
     struct child child;
@@ -141,13 +142,18 @@ void debug_readers_sweep(struct debug_readers *readers)
     take_waiting(readers, NULL);
 }
 
-static void keep_or_dismiss(struct debug_readers *readers, struct reader *reader, bool more_soon)
+static bool is_worth_keeping(const struct reader *reader, uint64_t peak_bytes, bool more_soon)
 {
-    if (!more_soon || !reader->child.has_reported_peak || reader->child.cpu_ns < COSTLY_NS ||
-        g_get_monotonic_time() - reader->started_us > MAX_KEPT_US) {
-        dismiss(readers, reader);
-        return;
-    }
+    int64_t age_us = g_get_monotonic_time() - reader->started_us;
+
+    if (peak_bytes == 0 || reader->child.cpu_ns < COSTLY_NS)
+        return false;
+    return peak_bytes <= SMALL_READER_BYTES ? age_us < SMALL_KEPT_US
+                                            : more_soon && age_us < LARGE_KEPT_US;
+}
+
+static void keep(struct debug_readers *readers, struct reader *reader)
+{
     pthread_mutex_lock(&readers->lock);
     g_queue_push_tail(&readers->waiting, reader);
     pthread_mutex_unlock(&readers->lock);
@@ -230,6 +236,9 @@ uint64_t debug_query_run(struct debug_readers *readers, const struct debug_query
     if (stream)
         fclose(stream);
     uint64_t cpu_ns = child_account(&reader->child, peak_bytes, readers->usage);
-    keep_or_dismiss(readers, reader, query->more_soon);
+    if (is_worth_keeping(reader, peak_bytes, query->more_soon))
+        keep(readers, reader);
+    else
+        dismiss(readers, reader);
     return cpu_ns;
 }

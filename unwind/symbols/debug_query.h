@@ -10,8 +10,10 @@
 
 #define MAX_INLINE_DEPTH 128
 
-/* A child that has answered waits this long for another query. */
-#define DEBUG_READER_IDLE_SECONDS 5
+/* A child that has answered waits for another query: if it is small, until the next window. */
+#define SMALL_READER_BYTES (24 << 20)
+#define SMALL_READER_IDLE_SECONDS 25
+#define LARGE_READER_IDLE_SECONDS 5
 
 /*
  * A query is a 64-bit count and that many addresses. The child writes one of these for each address
@@ -37,7 +39,7 @@ struct debug_query {
     int file, supplement;      /* descriptors; the second may be negative */
     const uint64_t *addresses; /* ascending */
     size_t count;
-    bool more_soon; /* so the child is worth keeping, if it was costly to get going */
+    bool more_soon; /* so even a large child is worth keeping */
 };
 
 /*

@@ -216,7 +216,7 @@ Dwarf *dwarf_names_open(int fd, int supplement_fd)
     return dwarf;
 }
 
-/* Frees next to nothing: the child has seconds to live. */
+/* Frees next to nothing: the child is soon replaced, and sooner if it grows. */
 void dwarf_names_find(Dwarf *dwarf, const uint64_t *addresses, size_t count, names_fn *receive,
                       void *context)
 {

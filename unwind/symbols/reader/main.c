@@ -39,16 +39,22 @@ static void limit(int resource, uint64_t value)
 static void confine(uint64_t memory_bytes)
 {
     static const int allowed[] = {
-        SCMP_SYS(read),          SCMP_SYS(pread64),         SCMP_SYS(write),
-        SCMP_SYS(fstat),         SCMP_SYS(fstat64),         SCMP_SYS(newfstatat),
-        SCMP_SYS(statx),         SCMP_SYS(fcntl),           SCMP_SYS(fcntl64),
-        SCMP_SYS(mmap),          SCMP_SYS(mmap2),           SCMP_SYS(munmap),
-        SCMP_SYS(mremap),        SCMP_SYS(mprotect),        SCMP_SYS(madvise),
-        SCMP_SYS(brk),           SCMP_SYS(futex),           SCMP_SYS(memfd_create),
-        SCMP_SYS(rt_sigaction),  SCMP_SYS(rt_sigreturn),    SCMP_SYS(rt_sigprocmask),
-        SCMP_SYS(sigaltstack),   SCMP_SYS(exit_group),      SCMP_SYS(gettid),
-        SCMP_SYS(alarm),         SCMP_SYS(setitimer),       SCMP_SYS(timer_create),
-        SCMP_SYS(timer_settime), SCMP_SYS(timer_settime64), SCMP_SYS(timer_delete),
+        SCMP_SYS(read),          SCMP_SYS(pread64),
+        SCMP_SYS(write),         SCMP_SYS(fstat),
+        SCMP_SYS(fstat64),       SCMP_SYS(newfstatat),
+        SCMP_SYS(statx),         SCMP_SYS(fcntl),
+        SCMP_SYS(fcntl64),       SCMP_SYS(mmap),
+        SCMP_SYS(mmap2),         SCMP_SYS(munmap),
+        SCMP_SYS(mremap),        SCMP_SYS(mprotect),
+        SCMP_SYS(madvise),       SCMP_SYS(brk),
+        SCMP_SYS(futex),         SCMP_SYS(memfd_create),
+        SCMP_SYS(rt_sigaction),  SCMP_SYS(rt_sigreturn),
+        SCMP_SYS(sigreturn),     SCMP_SYS(rt_sigprocmask),
+        SCMP_SYS(sigaltstack),   SCMP_SYS(exit_group),
+        SCMP_SYS(gettid),        SCMP_SYS(alarm),
+        SCMP_SYS(setitimer),     SCMP_SYS(timer_create),
+        SCMP_SYS(timer_settime), SCMP_SYS(timer_settime64),
+        SCMP_SYS(timer_delete),
     };
 
     /* Unlike RLIMIT_AS, this leaves out mapped files and sections that are not inflated. */
@@ -82,13 +88,13 @@ static void write_answer(size_t index, const struct source_name *names, size_t d
     }
 }
 
-static void write_peak(int status_fd)
+static uint64_t read_peak_kib(int status_fd)
 {
     char status[4096] = "";
     const char *field =
         pread(status_fd, status, sizeof status - 1, 0) > 0 ? strstr(status, "VmHWM:") : NULL;
 
-    write_answer(field ? strtoul(field + strlen("VmHWM:"), NULL, 10) : 0, NULL, 0, NULL);
+    return field ? g_ascii_strtoull(field + strlen("VmHWM:"), NULL, 10) : 0;
 }
 
 /* MiniDebugInfo is an ELF file of the symbols that are not exported, compressed with xz. */
@@ -137,7 +143,6 @@ static uint64_t *take_query(size_t *count)
 {
     uint64_t length;
 
-    alarm(DEBUG_READER_IDLE_SECONDS);
     if (fread(&length, sizeof length, 1, stdin) != 1)
         return NULL;
     alarm(MAX_SECONDS);
@@ -157,6 +162,7 @@ static int answer_queries(const char *task, uint64_t memory_bytes)
     size_t count;
 
     confine(memory_bytes);
+    alarm(MAX_SECONDS);
     lazy_sections_limit(memory_bytes / SECTION_SHARE);
     if (g_str_equal(task, DEBUG_TASK_MINI))
         symbols = elf_file_open(unpack_mini_debug_info(elf_file_open(CHILD_FD_FILE)));
@@ -168,8 +174,11 @@ static int answer_queries(const char *task, uint64_t memory_bytes)
             dwarf_names_find(dwarf, addresses, count, write_answer, NULL);
         else
             answer_from_symbols(symbols, addresses, count);
-        write_peak(status_fd);
+        uint64_t peak_kib = read_peak_kib(status_fd);
+        write_answer(peak_kib, NULL, 0, NULL);
         fflush(stdout);
+        alarm(peak_kib * 1024 <= SMALL_READER_BYTES ? SMALL_READER_IDLE_SECONDS
+                                                    : LARGE_READER_IDLE_SECONDS);
     }
     return EXIT_SUCCESS;
 }
