@@ -71,10 +71,10 @@ bool request_subscribe(struct session *session, json_t *request, GError **error)
     if (resumes && (options.rhythm.duration_ms || options.rhythm.interval_ms))
         return request_refuse(error, PROTOCOL_ERROR_BAD_REQUEST,
                               "after and since_ms go with neither interval_ms nor duration_ms");
-    if ((resumes && !admit_query(session->server, error)) ||
-        !filter_from_json(filter, &options.filter, error))
+    if (!filter_from_json(filter, &options.filter, error))
         return false;
-    if (!check_sampled(session->server, options.filter.kind, error)) {
+    if (!check_sampled(session->server, options.filter.kind, error) ||
+        (resumes && !admit_query(session->server, error))) {
         filter_clear(&options.filter);
         return false;
     }
@@ -121,6 +121,7 @@ bool request_history(struct session *session, json_t *request, GError **error)
         return false;
     selection.form = form_of(flags);
     selection.max_windows = max_windows;
+    selection.max_bytes = session->server->config->memory_limit / 2;
     stream_replay(session, &selection, false);
     return true;
 }

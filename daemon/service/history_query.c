@@ -10,9 +10,8 @@
 
 #define STEP_US 50000
 #define STEP_BYTES (256 << 10)
-/* A `profile` message is sent, and another begun, when it has this many nodes, stacks and counts.
- */
-#define MESSAGE_ROWS 4000000
+/* Of memory, for each node, stack and count of a `profile` message and its text. */
+#define ROW_BYTES 32
 #define MAX_TASKS_LISTED 10000
 /* Windows closer than this follow one another; the wall clock may have been slewed between. */
 #define CONTIGUOUS_MS 50
@@ -214,7 +213,7 @@ static bool result_is_full(const struct history_query *query)
     struct profile_sizes sizes = profile_sizes(query->result);
     return !query->selection.max_windows ||
            sizes.nodes + sizes.stacks + query->finished_entries + open_entries(query) >
-               MESSAGE_ROWS;
+               query->selection.max_bytes / ROW_BYTES;
 }
 
 static void send_result(struct history_query *query, GString *out)

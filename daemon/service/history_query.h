@@ -16,6 +16,7 @@ struct history_selection {
     enum window_form form;
     /* If set, `profile` messages with about so many joined windows in all, not `window` ones. */
     uint32_t max_windows;
+    uint64_t max_bytes; /* of memory for one of those; a larger answer comes in several */
 };
 
 struct history_query;

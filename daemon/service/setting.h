@@ -19,7 +19,7 @@ enum setting_type {
 struct setting {
     const char *name;
     enum setting_type type;
-    size_t offset;
+    unsigned offset;
     const char *fallback;
     double min, max;
     const char *choices; /* separated by spaces */

@@ -50,8 +50,8 @@ static void hand_over(int fd, const struct config *config)
 
 struct history *state_dir_open_history(const struct config *config, GError **error)
 {
-    bool copy = config->private_fd >= 0 && config->state_dir;
-    if (!config->history && !copy) {
+    bool copy = config->private_fd >= 0;
+    if (!config->state_dir || (!config->history && !copy)) {
         g_set_error(error, PROTOCOL_ERROR, PROTOCOL_ERROR_UNSUPPORTED,
                     "this profd keeps no history");
         return NULL;

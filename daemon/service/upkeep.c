@@ -6,7 +6,8 @@
 
 #include "daemon/stream.h"
 
-#define TICK_MS 2000
+#define SHORTEST_TICK_MS 2000
+#define LONGEST_TICK_MS 5000
 #define LONGEST_PERIOD_MS 16000
 /* A window this late means that a thread is stuck, and the watchdog should restart the daemon. */
 #define STUCK_US (5 * G_TIME_SPAN_MINUTE)
@@ -45,7 +46,7 @@ static void review(struct upkeep *upkeep)
 {
     const struct config *config = upkeep->server->config;
     int64_t elapsed_ms = (g_get_monotonic_time() - upkeep->reviewed.time_us) / 1000;
-    if (elapsed_ms < MIN(config->interval_ms, LONGEST_PERIOD_MS) - TICK_MS / 4)
+    if (elapsed_ms < MIN(config->interval_ms, LONGEST_PERIOD_MS) - SHORTEST_TICK_MS / 4)
         return;
     /* This also reaps the readers of debug information that have exited. */
     dso_namer_read_stats(upkeep->server->pipeline->dso_namer, &(struct dso_namer_stats){0});
@@ -79,15 +80,30 @@ static void adapt(struct upkeep *upkeep)
         stream_adapt(((struct session *)link->data)->stream);
 }
 
+static gboolean on_tick(void *context);
+
+/* It ticks no faster than windows come, so that an idle machine can stay asleep. */
+static void schedule(struct upkeep *upkeep)
+{
+    const struct config *config = upkeep->server->config;
+    uint64_t wait_ms = config->private_fd >= 0 || upkeep->on_demand
+                           ? SHORTEST_TICK_MS
+                           : CLAMP(config->interval_ms, SHORTEST_TICK_MS, LONGEST_TICK_MS);
+    if (upkeep->watchdog_us)
+        wait_ms = MIN(wait_ms, upkeep->watchdog_us / 1000 / 4);
+    upkeep->timer = g_timeout_add(wait_ms, on_tick, upkeep);
+}
+
 static gboolean on_tick(void *context)
 {
     struct upkeep *upkeep = context;
     if (upkeep->server->config->private_fd < 0)
         review(upkeep);
     adapt(upkeep);
-    if (upkeep->watchdog && windows_are_coming(upkeep->server))
+    if (upkeep->watchdog_us && windows_are_coming(upkeep->server))
         sd_notify(false, "WATCHDOG=1");
-    return G_SOURCE_CONTINUE;
+    schedule(upkeep);
+    return G_SOURCE_REMOVE;
 }
 
 void upkeep_reset_budget(struct upkeep *upkeep)
@@ -100,14 +116,12 @@ void upkeep_reset_budget(struct upkeep *upkeep)
 
 void upkeep_start(struct upkeep *upkeep, struct server *server)
 {
-    *upkeep = (struct upkeep){
-        .server = server,
-        .timer = g_timeout_add(TICK_MS, on_tick, upkeep),
-        .watchdog = sd_watchdog_enabled(false, NULL) > 0,
-        .cpu_share = -1,
-    };
-    if (server->config->private_fd < 0)
+    *upkeep = (struct upkeep){.server = server, .cpu_share = -1};
+    if (server->config->private_fd < 0) {
+        sd_watchdog_enabled(false, &upkeep->watchdog_us);
         upkeep_reset_budget(upkeep);
+    }
+    schedule(upkeep);
 }
 
 void upkeep_stop(struct upkeep *upkeep)

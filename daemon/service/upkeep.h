@@ -11,7 +11,7 @@ struct server;
 struct upkeep {
     struct server *server;
     guint timer;
-    bool watchdog;
+    uint64_t watchdog_us; /* 0 if there is none */
     struct budget budget;
     struct usage reviewed; /* at the start of the budget's period */
     bool on_demand;        /* something ran for a client in this period */

@@ -109,9 +109,9 @@ def test_a_member_is_served_and_an_ordinary_user_refused(host, start_unit):
 def test_deep_stacks_and_kernel_names_work_under_the_unit(host, start_unit):
     program = host.build(paths.PROGRAMS / "deep_stacks.c", "-O2", "-pthread")
     start_unit(f"{program} deep main 600000")
-    window = first(host, {"op": "subscribe", "filter": {"unit": "work"}}, "samples > 5 and ';spin' in line")
-    stacks = harness.Stacks.from_windows([window]).where(lambda stack: len(stack) > 100)
-    assert stacks.through("main").total() > 0.9 * stacks.total() > 0
+    window = window_of(host, "work", "spin")
+    stacks = harness.Stacks.from_windows([window]).through("spin")
+    assert stacks.through("main") == stacks and not stacks.incomplete()
     assert first(host, {"op": "subscribe"}, "';do_syscall_64_[k]' in line")
 
 

@@ -267,7 +267,7 @@ def test_it_tells_systemd_that_it_is_ready_and_alive(cgroup, public_path):
         with harness.started([paths.PROFD, "--config", "/dev/null", "--cgroup", cgroup.path,
                               "--socket", public_path / "s", "--state-dir", public_path / "state"],
                              env={"NOTIFY_SOCKET": str(public_path / "notify"),
-                                  "WATCHDOG_USEC": "60000000"}) as daemon:
+                                  "WATCHDOG_USEC": "1000000"}) as daemon:
             assert [manager.recv(99), manager.recv(99)] == [b"READY=1", b"WATCHDOG=1"]
             daemon.terminate()
             assert daemon.wait() == 0

@@ -166,13 +166,17 @@ static void joins_by_period_and_reports_gaps(void **state)
     json_t *done = ask(f, (struct history_selection){.since_ms = EPOCH_MS + 2 * WINDOW_MS + 1,
                                                      .until_ms = EPOCH_MS + 9 * WINDOW_MS,
                                                      .filter.unit = (char[]){"a"},
-                                                     .max_windows = 1});
+                                                     .max_windows = 1,
+                                                     .max_bytes = 1 << 20});
     g_autofree char *covered = json_dumps(json_object_get(done, "covered"), JSON_COMPACT);
     assert_string_equal(covered, "[{\"start_ms\":1700000020000,\"end_ms\":1700000050000},"
                                  "{\"start_ms\":1700000070000,\"end_ms\":1700000090000}]");
     g_autoptr(Profile) joined = profile_from_json(f->messages->pdata[0], NULL);
     assert_int_equal(profile_sizes(joined).windows, 2);
     assert_int_equal(profile_summarize(joined).total, 50 * (1 + 4 + 1 + 1 + 1));
+
+    ask(f, (struct history_selection){.max_windows = 1, .max_bytes = 1000});
+    assert_int_equal(f->messages->len - 1, 7);
 
     json_t *refusal = ask(f, (struct history_selection){.filter.unit = (char[]){"nginx"}});
     assert_non_null(
