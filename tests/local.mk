@@ -26,3 +26,9 @@ check-all: check-programs
 	$(pytest) $(PYTEST_FLAGS)
 
 .PHONY: check-all
+
+SOAK_SECONDS = 1800
+soak: all
+	export PROFD_SOAK_SECONDS=$(SOAK_SECONDS); $(pytest) -s tests/integration/test_endurance.py
+
+.PHONY: soak
