@@ -112,7 +112,8 @@ static int compare_times(const void *a, const void *b)
 static bool gather_process_events(const struct sampler *sampler, struct ring *ring,
                                   uint64_t until_ns, GArray *events)
 {
-    bool complete = true;
+    /* The kernel tells of a loss only with the next event, which may be long in coming. */
+    bool complete = ring_room(ring) > 2 * PATH_MAX;
     uint64_t head = ring_head(ring);
     for (const struct perf_event_header *record; (record = ring_next(ring, head));) {
         struct process_event event;

@@ -29,7 +29,8 @@ struct image {
     struct view *view; /* inherited until `own_view` */
     bool own_view;
 
-    _Atomic uint64_t doubted_ns; /* when a worker last asked to have it read from /proc again */
+    unsigned doubts;                   /* times that the process was read from /proc again */
+    _Atomic uint64_t trusted_until_ns; /* no worker asks for that before this time */
 };
 
 /* Takes the reference to `identity`. */

@@ -15,6 +15,7 @@
 #define BURST_PAUSE_US 1000
 /* Processes read from /proc between two looks at the rings. */
 #define SCAN_BATCH 8
+#define MAX_DOUBT_DOUBLINGS 6
 
 struct errand {
     enum {
@@ -56,8 +57,14 @@ static struct image *meet(struct tracker *tracker, uint32_t pid)
 static void doubt(struct tracker *tracker, uint32_t pid)
 {
     uint64_t now = monotonic_ns();
-    const struct image *before = process_table_find(tracker->table, pid, FOREVER);
-    struct image *image = snapshot_take(tracker->catalog, pid, before, before ? now : 0);
+    struct image *before = process_table_find(tracker->table, pid, FOREVER);
+    if (!before)
+        return;
+    struct image *image = snapshot_take(tracker->catalog, pid, before, now);
+    /* Some files can never be opened, so ask ever less often. */
+    uint64_t pause_ns = NS_PER_SECOND << MIN(before->doubts, MAX_DOUBT_DOUBLINGS);
+    image->trusted_until_ns = before->trusted_until_ns = now + pause_ns;
+    image->doubts = ++before->doubts;
     if (image->space.count > 0)
         process_table_add(tracker->table, image);
     else

@@ -27,7 +27,7 @@ uint64_t tracker_catch_up(struct tracker *tracker, uint64_t time_ns);
 /* Has an unknown process read from /proc. It gets an image even if it is gone. */
 void tracker_meet(struct tracker *tracker, uint32_t pid);
 
-/* Has a process read again, since it runs code that no event told of: mremap makes none. */
+/* Has a process read again, since it runs code that is unknown or has no file. */
 void tracker_doubt(struct tracker *tracker, uint32_t pid);
 
 /* Has everything forgotten that ended before `time_ns`. */

@@ -8,7 +8,6 @@
 #define RETRY_MS 2
 #define LAST_WAIT_NS (5 * NS_PER_SECOND)
 #define CUT_WAIT_NS (200 * NS_PER_MS)
-#define DOUBT_INTERVAL_NS NS_PER_SECOND
 
 struct order {
     enum {
@@ -40,15 +39,17 @@ struct worker {
     uint64_t shown_dropped;
 };
 
-static void doubt_unmapped_code(struct worker *worker, struct image *image,
-                                const struct sample *sample)
+/* mremap moves code without an event, and a file may have been refused for want of descriptors. */
+static void doubt_missing_code(struct worker *worker, struct image *image,
+                               const struct sample *sample)
 {
     const struct unwind_result *result = &worker->tally->result;
-    if (result->verdict != VERDICT_UNMAPPED || result->count > 1 || sample->in_kernel ||
-        sample->time_ns < image->doubted_ns + DOUBT_INTERVAL_NS)
-        return;
-    image->doubted_ns = monotonic_ns();
-    tracker_doubt(worker->place->tracker, sample->pid);
+    bool unmapped = result->verdict == VERDICT_UNMAPPED && result->count <= 1 && !sample->in_kernel;
+    if ((unmapped || result->verdict == VERDICT_NO_FILE) &&
+        sample->time_ns >= image->trusted_until_ns) {
+        image->trusted_until_ns = FOREVER;
+        tracker_doubt(worker->place->tracker, sample->pid);
+    }
 }
 
 /* Returns NULL if the sample has to wait for the tracker. */
@@ -81,7 +82,7 @@ static bool try_sample(const struct sample *sample, uint64_t *ticket, void *cont
         *ticket = loader_request(loader, worker->tally->result.needs_load);
         return false;
     }
-    doubt_unmapped_code(worker, image, sample);
+    doubt_missing_code(worker, image, sample);
     return true;
 }
 

@@ -145,7 +145,7 @@ class Churn:
         def repeat(round_):
             while (start := time.monotonic()) < until:
                 round_()
-                time.sleep(min(10 * (time.monotonic() - start), max(0, until - time.monotonic()))
+                time.sleep(min(6 * (time.monotonic() - start), max(0, until - time.monotonic()))
                            if round_ != self.clients else 0)
 
         rounds = [self.short_processes, self.new_binaries, self.jit_code, self.libraries,
