@@ -49,3 +49,29 @@ def test_ordinary_user_is_told_the_cure_and_it_works(amd64):
         amd64.run("sysctl kernel.perf_event_paranoid=3")
     assert Stacks.from_folded(cured.stdout).chains("main", "inner") == {CHAIN}
     assert "user mode only" in cured.stderr
+
+
+def test_wall_clock_stepped_back_and_forth(amd64):
+    chain = amd64.build(paths.PROGRAMS / "chain.c", "-O2", name="chain")
+    output = amd64.run(f"""
+        {chain} 600000 & target=$!
+        profd --socket /tmp/clock.sock --state-dir /tmp/clock --interval 500ms & daemon=$!
+        until profctl status --socket /tmp/clock.sock >/dev/null 2>&1; do sleep 0.1; done
+        echo '{{"op":"subscribe"}}' | socat -t 600 - UNIX:/tmp/clock.sock >/tmp/steps & client=$!
+        for step in '' '2 hours ago' '2 hours' ''; do
+            [ -z "$step" ] || date -s "$step" >/dev/null
+            lines=$(wc -l </tmp/steps)
+            until [ $(wc -l </tmp/steps) -gt $((lines + 1)) ]; do sleep 0.1; done
+        done
+        kill $daemon $target
+        wait $daemon $client
+        cat /tmp/steps
+        profctl export --state-dir /tmp/clock --since 1d >/tmp/stored.folded
+        """).stdout
+    windows = harness.windows_in(map(json.loads, output.splitlines()))
+    steps = [after["start_ms"] - before["end_ms"] for before, after in zip(windows, windows[1:])]
+    assert [round(step / 3_600_000) for step in steps if step] == [-2, 2]
+    assert all(0 <= window["end_ms"] - window["start_ms"] < 60_000 for window in windows)
+    assert windows[-1]["seq"] - windows[0]["seq"] == len(windows) - 1
+    stored = Stacks.from_folded(amd64.run("cat /tmp/stored.folded").stdout)
+    assert stored.through("inner").total() >= Stacks.from_windows(windows).through("inner").total()
