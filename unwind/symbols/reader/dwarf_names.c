@@ -11,7 +11,7 @@
 #include "unwind/symbols/reader/dwarf_image.h"
 #include "unwind/symbols/reader/lines.h"
 #include "unwind/symbols/reader/scopes.h"
-#include "unwind/symbols/reader/units.h"
+
 #include "unwind/symbols/short_name.h"
 
 struct function {
@@ -207,22 +207,22 @@ static void report(const GArray *places, size_t index, names_fn *receive, void *
     receive(index, names, depth, context);
 }
 
-Dwarf *dwarf_names_open(int fd, int supplement_fd)
+struct units *dwarf_names_open(int fd, int supplement_fd)
 {
     Dwarf *dwarf = dwarf_image_open(fd), *supplement = dwarf_image_open(supplement_fd);
 
     if (dwarf && supplement)
         dwarf_setalt(dwarf, supplement);
-    return dwarf;
+    return dwarf ? units_new(dwarf) : NULL;
 }
 
 /* Frees next to nothing: the child is soon replaced, and sooner if it grows. */
-void dwarf_names_find(Dwarf *dwarf, const uint64_t *addresses, size_t count, names_fn *receive,
-                      void *context)
+void dwarf_names_find(struct units *units, const uint64_t *addresses, size_t count,
+                      names_fn *receive, void *context)
 {
     g_autofree GArray **places = g_new0(GArray *, count);
     struct search search = {addresses, places, g_hash_table_new(NULL, NULL)};
-    units_visit(dwarf, addresses, count, read_unit, &search);
+    units_visit(units, addresses, count, read_unit, &search);
     name_functions(search.functions);
     for (size_t i = 0; i < count; i++) {
         if (places[i])

@@ -158,7 +158,7 @@ static int answer_queries(const char *task, uint64_t memory_bytes)
 {
     int status_fd = open("/proc/self/status", O_RDONLY | O_CLOEXEC);
     struct elf_file *symbols = NULL;
-    Dwarf *dwarf = NULL;
+    struct units *units = NULL;
     size_t count;
 
     confine(memory_bytes);
@@ -167,11 +167,11 @@ static int answer_queries(const char *task, uint64_t memory_bytes)
     if (g_str_equal(task, DEBUG_TASK_MINI))
         symbols = elf_file_open(unpack_mini_debug_info(elf_file_open(CHILD_FD_FILE)));
     else
-        dwarf = dwarf_names_open(CHILD_FD_FILE, CHILD_FD_SUPPLEMENT);
+        units = dwarf_names_open(CHILD_FD_FILE, CHILD_FD_SUPPLEMENT);
 
     for (uint64_t *addresses; (addresses = take_query(&count)); g_free(addresses)) {
-        if (dwarf)
-            dwarf_names_find(dwarf, addresses, count, write_answer, NULL);
+        if (units)
+            dwarf_names_find(units, addresses, count, write_answer, NULL);
         else
             answer_from_symbols(symbols, addresses, count);
         uint64_t peak_kib = read_peak_kib(status_fd);
