@@ -11,6 +11,7 @@
 
 #define MAX_LOOK_BACK 8
 #define PREFETCH_BYTES 1024
+#define CACHE_LINE_BYTES 64
 
 static const struct mapping *find_mapping(struct walk *walk, uint64_t address)
 {
@@ -219,6 +220,12 @@ void walk_reset(struct walk *walk)
     walk->count = walk->deferred_count = walk->descents = 0;
     walk->jit_frames = 0;
     walk->code.size = 0;
+
+    /* Another CPU has written the stack, and each read depends on the one before. */
+    const struct memory_region *stack = walk->input->regions;
+    for (size_t at = 0; walk->input->region_count && at < MIN(stack->size, PREFETCH_BYTES);
+         at += CACHE_LINE_BYTES)
+        __builtin_prefetch(stack->bytes + at);
 }
 
 void walk_run(struct walk *walk)

@@ -68,6 +68,12 @@ def test_a_coroutine_ends_at_its_own_root(build, kind):
     assert {stack.index("task") for stack in stacks} == {2 if kind == "makecontext" else 1}
 
 
+@pytest.mark.parametrize("flag", ["-fomit-frame-pointer", "-fno-omit-frame-pointer"])
+def test_generated_code_without_a_frame_pointer(build, flag):
+    stacks = harness.record([build("unwinding/generated.c", flag)])
+    assert_only_chain(stacks, ("main", "call_generated", "[jit]_[j]"))
+
+
 def go_build(directory, output, *arguments):
     environment = os.environ | {"GOCACHE": str(BUILD / "go-cache"), "GOPATH": str(output.parent)}
     subprocess.run(["go", "build", "-buildvcs=false", "-o", output, *arguments], cwd=directory,
