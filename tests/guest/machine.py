@@ -82,7 +82,9 @@ class Guest:
     def command_line(self, port: int) -> list[str]:
         console = "ttyS0" if self.arch == "amd64" else "ttyAMA0"
         init = "/lib/systemd/systemd" if self.systemd else "/agent.sh"
+        # Emulated interrupts are so slow that the kernel would keep lowering the sampling rate.
         arguments = (f"console={console} quiet panic=-1 cryptomgr.notests real_init={init} "
+                     "sysctl.kernel.perf_cpu_time_max_percent=0 "
                      f"second_root={self.second_root} systemd.unit=agent.service "
                      f"{self.kernel_arguments}")
         command = f"{QEMU[self.arch]} {self.size} -nographic -nic none -no-reboot".split()

@@ -76,7 +76,7 @@ static void note_stop(struct emulator *emulator, char *reply)
     emulator->thumb = arch->mode_mask && parse_little_endian(strchr(hex, '#') - 8, 4) & CPSR_THUMB;
 }
 
-static pid_t spawn(enum arch_id arch, char *sysroot, char *socket_path, char **command)
+static pid_t spawn(enum arch_id arch, char *socket_path, char **command)
 {
     g_autoptr(GStrvBuilder) words = g_strv_builder_new();
 
@@ -84,7 +84,7 @@ static pid_t spawn(enum arch_id arch, char *sysroot, char *socket_path, char **c
         g_strv_builder_add_many(words, "qemu-arm", "-B", G_STRINGIFY(ARM_GUEST_BASE), NULL);
     else
         g_strv_builder_add_many(words, "qemu-aarch64", "-cpu", "max,pauth-impdef=on", NULL);
-    g_strv_builder_add_many(words, "-L", sysroot, "-g", socket_path, NULL);
+    g_strv_builder_add_many(words, "-g", socket_path, NULL);
     g_strv_builder_addv(words, (const char **)command);
 
     g_auto(GStrv) arguments = g_strv_builder_end(words);
@@ -98,7 +98,7 @@ static pid_t spawn(enum arch_id arch, char *sysroot, char *socket_path, char **c
     return pid;
 }
 
-void emulator_start(struct emulator *emulator, enum arch_id arch, char *sysroot, char **command)
+void emulator_start(struct emulator *emulator, enum arch_id arch, char **command)
 {
     g_autofree char *directory = g_dir_make_tmp("profd-oracle-XXXXXX", NULL);
     struct sockaddr_un address = {.sun_family = AF_UNIX};
@@ -106,7 +106,7 @@ void emulator_start(struct emulator *emulator, enum arch_id arch, char *sysroot,
 
     g_snprintf(address.sun_path, sizeof address.sun_path, "%s/stub", directory);
     *emulator =
-        (struct emulator){.arch = arch, .pid = spawn(arch, sysroot, address.sun_path, command)};
+        (struct emulator){.arch = arch, .pid = spawn(arch, address.sun_path, command)};
     while (connect(fd, (struct sockaddr *)&address, sizeof address)) {
         if (waitpid(emulator->pid, NULL, WNOHANG))
             errx(1, "QEMU did not start");

@@ -23,8 +23,8 @@ struct emulator {
     int status;
 };
 
-/* Stops before the first instruction. Libraries are found under `sysroot`. */
-void emulator_start(struct emulator *emulator, enum arch_id arch, char *sysroot, char **command);
+/* Stops before the first instruction. `command` starts with any options for QEMU. */
+void emulator_start(struct emulator *emulator, enum arch_id arch, char **command);
 void emulator_end(struct emulator *emulator);
 
 void emulator_step(struct emulator *emulator);

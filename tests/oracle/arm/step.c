@@ -21,7 +21,6 @@ static const struct system_calls {
 
 static gboolean from_entry, follow_thread;
 static int signal_every;
-static char *sysroot;
 
 static struct emulator emulator;
 static const struct architecture *arch;
@@ -231,17 +230,16 @@ static void trace(void)
 int main(int argc, char **argv)
 {
     const GOptionEntry options[] = {
-        {"sysroot", 0, 0, G_OPTION_ARG_FILENAME, &sysroot, "Where the libraries are", "DIR"},
         {"from-entry", 0, 0, G_OPTION_ARG_NONE, &from_entry, "Skip the dynamic linker", NULL},
         {"follow-thread", 0, 0, G_OPTION_ARG_NONE, &follow_thread, "End with the first new thread",
          NULL},
         {"signal-every", 0, 0, G_OPTION_ARG_INT, &signal_every, "Send SIGURG every N steps", "N"},
         {0},
     };
-    g_autoptr(GOptionContext) context = g_option_context_new("arm64|armhf PROGRAM [ARG...]");
+    g_autoptr(GOptionContext) context = g_option_context_new("arm64|armhf [QEMU_OPTION...] PROGRAM [ARG...]");
     g_option_context_add_main_entries(context, options, NULL);
     g_option_context_set_strict_posix(context, TRUE);
-    if (!g_option_context_parse(context, &argc, &argv, NULL) || argc < 3 || !sysroot)
+    if (!g_option_context_parse(context, &argc, &argv, NULL) || argc < 3)
         errx(2, "see --help");
 
     struct dso_cache *cache = dso_cache_new(SIZE_MAX);
@@ -249,7 +247,7 @@ int main(int argc, char **argv)
     arch = g_str_equal(argv[1], "arm64") ? &architecture_aarch64 : &architecture_arm;
     space = space_new(cache);
     thread = judge_thread_new(judge);
-    emulator_start(&emulator, arch->id, sysroot, argv + 2);
+    emulator_start(&emulator, arch->id, argv + 2);
     if (from_entry)
         run_to_entry();
     trace();

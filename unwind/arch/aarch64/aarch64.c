@@ -12,6 +12,8 @@
 /* In struct rt_sigframe: siginfo, then uc_mcontext in the ucontext, then the fault address. */
 #define SIGNAL_REGISTERS_OFFSET (128 + 176 + 8)
 
+#define HINT 0xd503201f /* nop, bti and others */
+#define HINT_MASK 0xfffff01f
 #define MOV_X0_X19 0xaa1303e0
 #define CBNZ_X0 0xb5000000
 #define CBNZ_X0_MASK 0xff00001f
@@ -71,8 +73,10 @@ static bool ends_coroutine(struct binary *binary, struct code_site site)
 {
     struct code *code = CODE_OF(binary);
 
-    return code_word(code, site.address) == MOV_X0_X19 &&
-           (code_word(code, site.address + 4) & CBNZ_X0_MASK) == CBNZ_X0;
+    bool has_landing_pad = (code_word(code, site.address) & HINT_MASK) == HINT;
+    uint64_t address = site.address + (has_landing_pad ? 4 : 0);
+
+    return code_word(code, address) == MOV_X0_X19 && (code_word(code, address + 4) & CBNZ_X0_MASK) == CBNZ_X0;
 }
 
 static bool function_start(struct binary *binary, uint64_t address, uint64_t *start)

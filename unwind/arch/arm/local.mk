@@ -13,6 +13,8 @@ libunwind_a_SOURCES += \
 libunwind_a_SOURCES += \
 	unwind/arch/arm_common/analysis.c \
 	unwind/arch/arm_common/analysis.h \
+	unwind/arch/arm_common/bodies.c \
+	unwind/arch/arm_common/bodies.h \
 	unwind/arch/arm_common/boundary.c \
 	unwind/arch/arm_common/code.c \
 	unwind/arch/arm_common/code.h \
@@ -27,6 +29,9 @@ libunwind_a_SOURCES += \
 	unwind/arch/arm_common/model.h \
 	unwind/arch/arm_common/prologue.c \
 	unwind/arch/arm_common/prologue.h
+
+check_PROGRAMS += tests/unit/test_arm
+tests_unit_test_arm_LDADD = liboracle.a $(daemon_libs) $(CMOCKA_LIBS)
 
 check_PROGRAMS += tests/oracle/arm/compare tests/oracle/arm/step
 tests_oracle_arm_compare_LDADD = liboracle.a $(daemon_libs)

@@ -1,5 +1,6 @@
 #include "unwind/arch/arm_common/analysis.h"
 
+#include "unwind/arch/arm_common/bodies.h"
 #include "unwind/arch/arm_common/forward.h"
 #include "unwind/arch/arm_common/model.h"
 #include "unwind/arch/arm_common/prologue.h"
@@ -73,6 +74,12 @@ bool analysis_rule(struct code *code, uint64_t address, bool is_return, const st
         return true;
     if (body && is_return) {
         *rule = *body;
+        return true;
+    }
+
+    const struct body *known = forward == FORWARD_NOTHING ? body_find(code, address) : NULL;
+    if (known) {
+        *rule = known->rule;
         return true;
     }
 

@@ -29,11 +29,6 @@ void flow_clear(struct flow *flow)
     g_queue_clear_full(&flow->pending, g_free);
 }
 
-bool flow_has_seen(const struct flow *flow, uint64_t address)
-{
-    return g_hash_table_contains(flow->visited, key_of(address));
-}
-
 static int depth_of(const struct flow *flow, const struct path *path)
 {
     struct location sp = path->model.value[flow->code->set->sp];
@@ -148,7 +143,7 @@ bool flow_next(struct flow *flow)
 {
     struct position *position = &flow->path.position;
 
-    if (flow->budget == 0)
+    if (flow->steps == flow->budget)
         return false;
     if (flow->running)
         execute(flow);
@@ -156,7 +151,7 @@ bool flow_next(struct flow *flow)
         if (!resume_pending(flow))
             return false;
 
-    flow->budget--;
+    flow->steps++;
     g_hash_table_insert(flow->visited, key_of(position->address),
                         GINT_TO_POINTER(depth_of(flow, &flow->path)));
     code_decode(flow->code, position, &flow->instruction);

@@ -23,7 +23,7 @@ struct flow {
     struct instruction instruction;
     struct path path; /* as it is before `instruction`, but for the position */
     bool sp_varies;   /* two paths have met with different sp */
-    unsigned budget;  /* instructions left */
+    unsigned steps, budget; /* instructions visited, and allowed */
 
     struct code *code;
     uint64_t start;
@@ -46,6 +46,3 @@ void flow_prune(struct flow *flow);
 
 /* The model as the current instruction leaves it. */
 struct model flow_outcome(const struct flow *flow);
-
-/* Whether an instruction or data has been seen at an address. */
-bool flow_has_seen(const struct flow *flow, uint64_t address);

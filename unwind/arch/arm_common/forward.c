@@ -2,6 +2,8 @@
 
 #include "unwind/arch/arm_common/flow.h"
 
+#define PLT_HEADER_BYTES 16 /* before its jump */
+
 /* The frame is gone, and a return address that was in it has gone with it. */
 static bool is_torn_down(const struct instruction_set *set, struct location sp, struct location pc)
 {
@@ -18,6 +20,14 @@ static bool is_torn_down(const struct instruction_set *set, struct location sp, 
     return sp.kind == LOCATION_MEMORY || pc.offset < sp.offset;
 }
 
+/* It jumps like the entries after it, but has pushed lr. */
+static bool is_plt_header(const struct flow *flow)
+{
+    uint64_t push = flow->instruction.address - PLT_HEADER_BYTES;
+
+    return push < flow->start && code_saves_link(flow->code, push);
+}
+
 /* What the current instruction, which jumps out of sight, shows of the frame. */
 static enum forward_result judge_exit(const struct flow *flow, struct rule *rule)
 {
@@ -31,13 +41,10 @@ static enum forward_result judge_exit(const struct flow *flow, struct rule *rule
         return FORWARD_NOTHING;
     model_undone_frame(&model, set, pc, rule);
 
-    /*
-     * With nothing undone it may be a switch, inside a frame, and lr may be stale. The header of a
-     * PLT jumps like its entries, but has pushed lr a few instructions before.
-     */
+    /* With nothing undone it may be a switch, inside a frame, and lr may be stale. */
     enum control control = flow->instruction.control;
-    bool in_doubt = control == CONTROL_INDIRECT ||
-                    (control == CONTROL_TAIL_CALL && flow->instruction.address - flow->start < 16);
+    bool in_doubt =
+        control == CONTROL_INDIRECT || (control == CONTROL_TAIL_CALL && is_plt_header(flow));
     bool undone = pc.kind == LOCATION_MEMORY || !location_equal(sp, location_value(set->sp, 0));
     return undone || !in_doubt ? FORWARD_RETURN : FORWARD_FRAMELESS;
 }
@@ -98,7 +105,7 @@ enum forward_result forward_rule(struct code *code, uint64_t address, unsigned b
     if (before_prologue && rule->cfa.kind == LOCATION_VALUE && rule->cfa.base != NO_REGISTER &&
         rule->pc.base != NO_REGISTER)
         return FORWARD_PROLOGUE;
-    return needs_frame || flow.budget == 0 ? FORWARD_NOTHING : FORWARD_FRAMELESS;
+    return needs_frame || flow.steps == budget ? FORWARD_NOTHING : FORWARD_FRAMELESS;
 }
 
 bool forward_rule_across_calls(struct code *code, uint64_t address, bool is_return, unsigned budget,

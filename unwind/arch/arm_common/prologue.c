@@ -1,11 +1,12 @@
 #include "unwind/arch/arm_common/prologue.h"
 
+#include "unwind/arch/arm_common/bodies.h"
 #include "unwind/arch/arm_common/flow.h"
 
-#define MAX_FUNCTION_BYTES (256 * 1024)
 #define MAX_LEAF_BYTES 1024
-#define MAX_CANDIDATES 4
+#define MAX_CANDIDATES 3
 #define SEARCH_BUDGET 65536
+#define LARGE_FUNCTION 256 /* instructions */
 
 /* What a run from a supposed entry has shown. */
 struct survey {
@@ -14,6 +15,8 @@ struct survey {
     bool returns, is_false; /* a return was seen that undoes this prologue, or another */
     int32_t final_sp;       /* above zero if the function began before the entry */
     uint32_t anchors;       /* frame pointers that were in use while sp was not constant */
+    uint64_t first_call;
+    bool calls_differ; /* in sp */
     uint64_t last;          /* the highest address inside the frame */
 };
 
@@ -103,6 +106,17 @@ static void note_exit(struct survey *survey, const struct flow *flow)
     }
 }
 
+static void note_call(struct survey *survey, const struct flow *flow)
+{
+    unsigned sp = flow->code->set->sp;
+
+    if (!survey->has_body)
+        survey->in_body = flow->path.model;
+    survey->has_body = true;
+    survey->first_call = survey->first_call ?: flow->instruction.address;
+    survey->calls_differ |= !location_equal(survey->in_body.value[sp], flow->path.model.value[sp]);
+}
+
 static void note_instruction(struct survey *survey, struct flow *flow)
 {
     const struct instruction_set *set = flow->code->set;
@@ -124,10 +138,8 @@ static void note_instruction(struct survey *survey, struct flow *flow)
         flow->path.saved = location_value(set->lr, 0);
         survey->last = MAX(survey->last, address);
     }
-    if (in_frame && !survey->has_body && flow->instruction.control == CONTROL_CALL) {
-        survey->in_body = *model;
-        survey->has_body = true;
-    }
+    if (in_frame && flow->instruction.control == CONTROL_CALL)
+        note_call(survey, flow);
     if (instruction_leaves(&flow->instruction))
         note_exit(survey, flow);
 }
@@ -142,9 +154,31 @@ static bool is_settled(const struct instruction_set *set, const struct survey *s
     return !live || (live & survey->anchors) || linked_frame_pointers(set, &survey->at_site);
 }
 
+/* One that has turned out large is followed to its end, to be remembered. */
+static bool is_large(const struct flow *flow)
+{
+    return flow->steps > LARGE_FUNCTION && flow->budget == SEARCH_BUDGET;
+}
+
+static void remember_body(struct code *code, const struct survey *survey, uint64_t entry)
+{
+    unsigned step = code_alignment(entry);
+    uint64_t first = MAX(survey->first_call, entry + MAX_PROLOGUE_BYTES);
+    struct rule rule;
+
+    if (!survey->has_body || !describe_frame(code->set, survey, &survey->in_body, &rule) ||
+        (survey->calls_differ && rule.cfa.base == code->set->sp) || survey->last < first)
+        return;
+
+    uint64_t end = code_find_prologue(code, entry + MAX_PROLOGUE_BYTES + step, 1,
+                                      survey->last - entry - MAX_PROLOGUE_BYTES);
+    if (end > first)
+        body_add(code, (struct extent){first, end - first}, &rule);
+}
+
 static void run_survey(struct flow *flow, uint64_t address, bool is_return, struct survey *survey)
 {
-    while (!survey->is_false && !is_settled(flow->code->set, survey) && flow_next(flow)) {
+    while (!survey->is_false && (is_large(flow) || !is_settled(flow->code->set, survey)) && flow_next(flow)) {
         if (is_return && flow->instruction.control == CONTROL_CALL &&
             flow->path.position.address == address) {
             survey->at_site = flow_outcome(flow);
@@ -169,8 +203,9 @@ static void try_entry(struct code *code, uint64_t entry, uint64_t address, bool 
     run_survey(&flow, address, is_return, &survey);
     if (survey.is_false)
         return;
-    if (survey.reached)
-        found.result = PROLOGUE_REACHES;
+    if (is_large(&flow))
+        remember_body(code, &survey, entry);
+    if (survey.reached) found.result = PROLOGUE_REACHES;
     else if (survey.has_body && entry < address && address < survey.last)
         found.result = PROLOGUE_AROUND;
     else if (survey.has_switch && entry < address)
@@ -239,28 +274,28 @@ static uint64_t rewind_to(struct code *code, uint64_t address,
 void prologue_search(struct code *code, uint64_t address, bool is_return,
                      struct prologue_match *match)
 {
-    /* An exact pc may be inside a prologue, ahead of the store of lr. */
-    uint64_t first = is_return ? address : address + MAX_PROLOGUE_BYTES;
     unsigned step = code_alignment(address), candidates = 0;
-    uint64_t reach =
-        MIN(first - binary_code_at(code->binary, address - 2).start, MAX_FUNCTION_BYTES);
+    struct extent segment = binary_code_at(code->binary, address - step);
+    /* An exact pc may be inside a prologue, ahead of the store of lr. */
+    uint64_t save = is_return ? address : address + MAX_PROLOGUE_BYTES;
 
+    while (save > address && !extent_holds(segment, save - step))
+        save -= step;
     match->result = PROLOGUE_NOTHING;
-    for (unsigned back = step; back <= reach; back += step) {
-        if (!code_saves_link(code, first - back))
-            continue;
+    while (match->result < PROLOGUE_AROUND && candidates < MAX_CANDIDATES) {
+        save = code_find_prologue(code, save - step, -1, MAX_FUNCTION_BYTES);
+        if (!code_saves_link(code, save))
+            return;
 
-        uint64_t entry = rewind_to(code, first - back, precedes_save);
+        uint64_t entry = rewind_to(code, save, precedes_save);
+        struct prologue_match found = {0};
         if (entry > address)
             continue;
-
-        /* An earlier prologue is the site's only if the nearer ones were data that looked so. */
-        struct prologue_match found = {0};
         try_entry(code, entry, address, is_return, SEARCH_BUDGET, false, &found);
+        /* An earlier prologue is the site's only if the nearer ones were data that looked so. */
         if (found.result == PROLOGUE_REACHES || match->result == PROLOGUE_NOTHING)
             *match = found;
-        if (match->result >= PROLOGUE_AROUND || ++candidates == MAX_CANDIDATES)
-            return;
+        candidates++;
     }
 }
 

@@ -1,0 +1,207 @@
+#include "tests/unit/unit.h"
+
+#include <elf.h>
+#include <glib.h>
+
+#include "tests/oracle/space.h"
+#include "unwind/arch/arm/exidx.h"
+#include "unwind/dso_file.h"
+
+#define CODE 0x10000
+#define JIT 0x40000
+#define CODE_WORDS 1024
+#define SEED 4
+
+static void assert_opcodes(const char *opcodes, size_t count, const char *expected)
+{
+    struct rule rule;
+    bool valid = exidx_interpret((const uint8_t *)opcodes, count, &rule);
+    g_autofree char *text = valid ? rule_describe(&rule, &architecture_arm) : g_strdup("refused");
+
+    assert_string_equal(text, expected);
+}
+
+#define ASSERT_OPCODES(opcodes, expected) assert_opcodes(opcodes, sizeof(opcodes) - 1, expected)
+
+static void exidx_opcodes(void **state)
+{
+    (void)state;
+    ASSERT_OPCODES("\xb0", "cfa = sp, ra = lr");
+    ASSERT_OPCODES("\x01\xa8\xb0\xff", "cfa = sp+16, ra at cfa-4, r4 at cfa-8");
+    ASSERT_OPCODES("\x97\x42\x84\x08", "cfa = r7-4, ra at cfa-4, r7 at cfa-8");
+    ASSERT_OPCODES("\xb2\x81\x01\x84\x00", "cfa = sp+1036, ra at cfa-4");
+    ASSERT_OPCODES("\xc9\x81\xd0\xb8\xb1\x08\x84\x00", "cfa = sp+44, ra at cfa-4");
+    ASSERT_OPCODES("\x8e\x00", "cfa = [sp], ra at sp+8");
+    ASSERT_OPCODES("\x80\x00", "refused");
+    ASSERT_OPCODES("\x84", "refused");
+    ASSERT_OPCODES("\x9d", "refused");
+    ASSERT_OPCODES("\xb4", "refused");
+}
+
+struct fixture {
+    struct dso_cache *cache;
+    struct space *space;
+    struct unwinder *unwinder;
+};
+
+static int set_up(void **state)
+{
+    struct fixture *fixture = *state = g_new(struct fixture, 1);
+
+    fixture->cache = dso_cache_new(SIZE_MAX);
+    fixture->space = space_new(fixture->cache);
+    fixture->unwinder = unwinder_new(fixture->cache);
+    return 0;
+}
+
+static int tear_down(void **state)
+{
+    struct fixture *fixture = *state;
+
+    unwinder_free(fixture->unwinder);
+    space_free(fixture->space);
+    dso_cache_free(fixture->cache);
+    g_free(fixture);
+    return 0;
+}
+
+static struct unwind_input input_at(const struct fixture *fixture, const struct architecture *arch,
+                                    uint64_t pc, const struct memory_region *regions)
+{
+    struct unwind_input input = {.arch = arch->id,
+                                 .registers = {.pc = pc, .known = UINT32_MAX},
+                                 .regions = regions,
+                                 .region_count = 1,
+                                 .space = &fixture->space->view};
+
+    input.registers.value[arch->sp] = regions[0].start;
+    return input;
+}
+
+static void authentication_is_stripped_for_any_address_size(void **state)
+{
+    const struct fixture *fixture = *state;
+
+    for (unsigned width = 36; width <= 52; width++) {
+        uint64_t top = UINT64_C(1) << width, library = top - 0x100000;
+        uint64_t signed_address = (library + 8) | (UINT64_C(0xff7fffffffffffff) & ~(top - 1));
+        struct memory_region stack = {.start = top - 0x1000};
+
+        space_clear(fixture->space);
+        space_add(fixture->space, library, library + 0x10000, 0, NULL);
+
+        struct unwind_input input = input_at(fixture, &architecture_aarch64, library, &stack);
+        assert_int_equal(signed_address & architecture_aarch64.address_mask(&input), library + 8);
+    }
+}
+
+/* The caller's record is linked all along, so following x29 too early would skip JIT + 0x100. */
+static void jit_prologues_skip_no_caller(void **state)
+{
+    const struct fixture *fixture = *state;
+    const uint32_t code[] = {0xa9bf7bfd /* stp x29, x30, [sp, #-16]! */,
+                             0x910003fd /* mov x29, sp */, 0x94000010 /* bl */,
+                             0xa8c17bfd /* ldp x29, x30, [sp], #16 */, 0xd65f03c0 /* ret */};
+    const uint64_t stack[] = {0x8010, JIT + 0x100, 0, JIT + 0x200};
+    const struct {
+        uint64_t sp, fp;
+    } states[] = {
+        {0x8010, 0x8010}, {0x8000, 0x8010}, {0x8000, 0x8000}, {0x8000, 0x8000}, {0x8010, 0x8010}};
+
+    space_add(fixture->space, JIT, JIT + 0x1000, 0, NULL);
+    for (size_t i = 0; i < G_N_ELEMENTS(code); i++) {
+        struct memory_region regions[] = {{0x8000, sizeof stack, (const uint8_t *)stack},
+                                          {JIT, sizeof code, (const uint8_t *)code}};
+        struct unwind_input input = input_at(fixture, &architecture_aarch64, JIT + 4 * i, regions);
+        struct unwind_result result;
+
+        input.region_count = G_N_ELEMENTS(regions);
+        input.registers.value[29] = states[i].fp;
+        input.registers.value[30] = i == 3 ? JIT + 12 : JIT + 0x100;
+        input.registers.value[31] = states[i].sp;
+        space_walk(fixture->unwinder, &input, &result);
+        assert_int_equal(result.count, 3);
+        assert_int_equal(result.frames[1].address, JIT + 0x100 - 1);
+        assert_int_equal(result.frames[2].address, JIT + 0x200 - 1);
+    }
+}
+
+/* The same bytes serve as code and as .ARM.exidx. Prologues and returns keep the analysis going. */
+static struct dso *random_binary(const struct fixture *fixture, const struct architecture *arch,
+                                 GRand *random)
+{
+    static const uint32_t common[] = {0xa9bf7bfd, 0xa8c17bfd, 0xd65f03c0, 0x910003fd, 0xe92d4010,
+                                      0xe8bd8010, 0xb082b510, 0xbd10b002, 0xf000e8df, 0xaf00b580};
+    union {
+        uint32_t words[CODE_WORDS];
+        struct {
+            Elf64_Ehdr header;
+            Elf64_Phdr code;
+        } wide;
+        struct {
+            Elf32_Ehdr header;
+            Elf32_Phdr code, index;
+        } narrow;
+    } image;
+
+    for (size_t i = 0; i < CODE_WORDS; i++)
+        image.words[i] = g_rand_int_range(random, 0, 4)
+                             ? g_rand_int(random)
+                             : common[g_rand_int_range(random, 0, G_N_ELEMENTS(common))];
+    if (arch->word_size == 8) {
+        image.wide.header = (Elf64_Ehdr){.e_ident = "\177ELF\2\1\1", .e_machine = EM_AARCH64,
+                                         .e_version = 1, .e_phoff = sizeof(Elf64_Ehdr),
+                                         .e_phentsize = sizeof(Elf64_Phdr), .e_phnum = 1};
+        image.wide.code = (Elf64_Phdr){.p_type = PT_LOAD, .p_flags = PF_X, .p_filesz = sizeof image};
+    } else {
+        image.narrow.header = (Elf32_Ehdr){.e_ident = "\177ELF\1\1\1", .e_machine = EM_ARM,
+                                           .e_version = 1, .e_phoff = sizeof(Elf32_Ehdr),
+                                           .e_phentsize = sizeof(Elf32_Phdr), .e_phnum = 2};
+        image.narrow.code = (Elf32_Phdr){.p_type = PT_LOAD, .p_flags = PF_X, .p_filesz = sizeof image};
+        image.narrow.index = (Elf32_Phdr){.p_type = PT_ARM_EXIDX, .p_offset = 256, .p_vaddr = 256,
+                                          .p_filesz = 512, .p_memsz = 512};
+    }
+    return dso_cache_add_image(fixture->cache, "random", &image, sizeof image);
+}
+
+static void random_code_ends_every_walk(void **state)
+{
+    const struct fixture *fixture = *state;
+    g_autoptr(GRand) random = g_rand_new_with_seed(SEED);
+    uint32_t stack[512];
+    struct memory_region region = {0x8000, sizeof stack, (const uint8_t *)stack};
+    size_t callers = 0;
+
+    for (int round = 0; round < 12; round++) {
+        const struct architecture *arch = round % 3 ? &architecture_arm : &architecture_aarch64;
+        struct dso *dso = random_binary(fixture, arch, random);
+
+        for (size_t i = 0; i < G_N_ELEMENTS(stack); i++)
+            stack[i] = arch->word_size == 8 && i % 2 ? 0 : CODE + g_rand_int_range(random, 0, 4096);
+        space_clear(fixture->space);
+        space_add(fixture->space, CODE, CODE + 4 * CODE_WORDS, 0, dso);
+        for (uint64_t offset = 0; offset < 4 * (uint64_t)CODE_WORDS; offset += 10) {
+            struct unwind_input input = input_at(fixture, arch, CODE + offset, &region);
+            struct unwind_result result;
+            uint64_t start;
+
+            space_walk(fixture->unwinder, &input, &result);
+            assert_in_range(result.count, 1, G_N_ELEMENTS(stack));
+            callers += result.count - 1;
+            assert_true(!dso_function_start(dso, offset, &start) || start <= offset);
+        }
+    }
+    assert_true(callers > 0);
+}
+
+int main(void)
+{
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(exidx_opcodes),
+        cmocka_unit_test_setup_teardown(authentication_is_stripped_for_any_address_size, set_up,
+                                        tear_down),
+        cmocka_unit_test_setup_teardown(jit_prologues_skip_no_caller, set_up, tear_down),
+        cmocka_unit_test_setup_teardown(random_code_ends_every_walk, set_up, tear_down),
+    };
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}
