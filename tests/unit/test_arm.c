@@ -131,7 +131,8 @@ static struct dso *random_binary(const struct fixture *fixture, const struct arc
                                  GRand *random)
 {
     static const uint32_t common[] = {0xa9bf7bfd, 0xa8c17bfd, 0xd65f03c0, 0x910003fd, 0xe92d4010,
-                                      0xe8bd8010, 0xb082b510, 0xbd10b002, 0xf000e8df, 0xaf00b580};
+                                      0xe8bd8010, 0xb082b510, 0xbd10b002, 0xf000e8df, 0xaf00b580,
+                                      0x94000010, 0xeb000010, 0xf810f000};
     union {
         uint32_t words[CODE_WORDS];
         struct {
@@ -149,17 +150,28 @@ static struct dso *random_binary(const struct fixture *fixture, const struct arc
                              ? g_rand_int(random)
                              : common[g_rand_int_range(random, 0, G_N_ELEMENTS(common))];
     if (arch->word_size == 8) {
-        image.wide.header = (Elf64_Ehdr){.e_ident = "\177ELF\2\1\1", .e_machine = EM_AARCH64,
-                                         .e_version = 1, .e_phoff = sizeof(Elf64_Ehdr),
-                                         .e_phentsize = sizeof(Elf64_Phdr), .e_phnum = 1};
-        image.wide.code = (Elf64_Phdr){.p_type = PT_LOAD, .p_flags = PF_X, .p_filesz = sizeof image};
+        image.wide.header = (Elf64_Ehdr){.e_ident = "\177ELF\2\1\1",
+                                         .e_machine = EM_AARCH64,
+                                         .e_version = 1,
+                                         .e_phoff = sizeof(Elf64_Ehdr),
+                                         .e_phentsize = sizeof(Elf64_Phdr),
+                                         .e_phnum = 1};
+        image.wide.code = (Elf64_Phdr){
+            .p_type = PT_LOAD, .p_flags = PF_X, .p_filesz = sizeof image, .p_memsz = sizeof image};
     } else {
-        image.narrow.header = (Elf32_Ehdr){.e_ident = "\177ELF\1\1\1", .e_machine = EM_ARM,
-                                           .e_version = 1, .e_phoff = sizeof(Elf32_Ehdr),
-                                           .e_phentsize = sizeof(Elf32_Phdr), .e_phnum = 2};
-        image.narrow.code = (Elf32_Phdr){.p_type = PT_LOAD, .p_flags = PF_X, .p_filesz = sizeof image};
-        image.narrow.index = (Elf32_Phdr){.p_type = PT_ARM_EXIDX, .p_offset = 256, .p_vaddr = 256,
-                                          .p_filesz = 512, .p_memsz = 512};
+        image.narrow.header = (Elf32_Ehdr){.e_ident = "\177ELF\1\1\1",
+                                           .e_machine = EM_ARM,
+                                           .e_version = 1,
+                                           .e_phoff = sizeof(Elf32_Ehdr),
+                                           .e_phentsize = sizeof(Elf32_Phdr),
+                                           .e_phnum = 2};
+        image.narrow.code = (Elf32_Phdr){
+            .p_type = PT_LOAD, .p_flags = PF_X, .p_filesz = sizeof image, .p_memsz = sizeof image};
+        image.narrow.index = (Elf32_Phdr){.p_type = PT_ARM_EXIDX,
+                                          .p_offset = 256,
+                                          .p_vaddr = 256,
+                                          .p_filesz = 512,
+                                          .p_memsz = 512};
     }
     return dso_cache_add_image(fixture->cache, "random", &image, sizeof image);
 }

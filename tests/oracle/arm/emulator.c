@@ -2,6 +2,7 @@
 
 #include <err.h>
 #include <inttypes.h>
+#include <sched.h>
 #include <signal.h>
 #include <stdlib.h>
 #include <string.h>
@@ -88,6 +89,13 @@ static pid_t spawn(enum arch_id arch, char *socket_path, char **command)
     g_strv_builder_addv(words, (const char **)command);
 
     g_auto(GStrv) arguments = g_strv_builder_end(words);
+    cpu_set_t here;
+
+    /* The two take turns, which is several times cheaper within one CPU. */
+    CPU_ZERO(&here);
+    CPU_SET(sched_getcpu(), &here);
+    sched_setaffinity(0, sizeof here, &here);
+
     pid_t pid = fork();
     if (pid == 0) {
         prctl(PR_SET_PDEATHSIG, SIGKILL);
@@ -105,8 +113,7 @@ void emulator_start(struct emulator *emulator, enum arch_id arch, char **command
     int fd = socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0);
 
     g_snprintf(address.sun_path, sizeof address.sun_path, "%s/stub", directory);
-    *emulator =
-        (struct emulator){.arch = arch, .pid = spawn(arch, address.sun_path, command)};
+    *emulator = (struct emulator){.arch = arch, .pid = spawn(arch, address.sun_path, command)};
     while (connect(fd, (struct sockaddr *)&address, sizeof address)) {
         if (waitpid(emulator->pid, NULL, WNOHANG))
             errx(1, "QEMU did not start");

@@ -66,7 +66,7 @@ def run(case: Case, program: Path) -> dict:
                           compiler=compiler)
     command = [STEPPER, *case.options, case.arch, "-L", f"/usr/{cross.TRIPLETS[case.arch]}",
                "-p", str(case.page_size), program]
-    done = subprocess.run(command, check=True, timeout=600, stdout=subprocess.PIPE)
+    done = subprocess.run(command, check=True, timeout=300, stdout=subprocess.PIPE)
     return json.loads(done.stdout)
 
 

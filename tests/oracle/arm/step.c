@@ -236,7 +236,8 @@ int main(int argc, char **argv)
         {"signal-every", 0, 0, G_OPTION_ARG_INT, &signal_every, "Send SIGURG every N steps", "N"},
         {0},
     };
-    g_autoptr(GOptionContext) context = g_option_context_new("arm64|armhf [QEMU_OPTION...] PROGRAM [ARG...]");
+    g_autoptr(GOptionContext) context =
+        g_option_context_new("arm64|armhf [QEMU_OPTION...] PROGRAM [ARG...]");
     g_option_context_add_main_entries(context, options, NULL);
     g_option_context_set_strict_posix(context, TRUE);
     if (!g_option_context_parse(context, &argc, &argv, NULL) || argc < 3)

@@ -47,7 +47,8 @@ static bool checked_eh_frame_rule(struct binary *binary, struct code_site site, 
 {
     struct code *code = CODE_OF(binary);
 
-    return aarch64_throw_rule(code, site, rule) || analysis_checked_cfi(code, site.address, site.is_return, eh_frame_rule, rule);
+    return aarch64_throw_rule(code, site, rule) ||
+           analysis_checked_cfi(code, site.address, site.is_return, eh_frame_rule, rule);
 }
 
 static bool checked_debug_frame_rule(struct binary *binary, struct code_site site,
@@ -76,7 +77,8 @@ static bool ends_coroutine(struct binary *binary, struct code_site site)
     bool has_landing_pad = (code_word(code, site.address) & HINT_MASK) == HINT;
     uint64_t address = site.address + (has_landing_pad ? 4 : 0);
 
-    return code_word(code, address) == MOV_X0_X19 && (code_word(code, address + 4) & CBNZ_X0_MASK) == CBNZ_X0;
+    return code_word(code, address) == MOV_X0_X19 &&
+           (code_word(code, address + 4) & CBNZ_X0_MASK) == CBNZ_X0;
 }
 
 static bool function_start(struct binary *binary, uint64_t address, uint64_t *start)

@@ -22,9 +22,11 @@
 
 static uint64_t address_with_mode(struct code *code, struct code_site site)
 {
-    uint64_t address = site.address | (site.is_return ? site.mode : arm_is_thumb(code, site.address));
+    uint64_t address =
+        site.address | (site.is_return ? site.mode : arm_is_thumb(code, site.address));
 
-    /* While the kernel turns the floating-point unit on, pc is inside the instruction that asked. */
+    /* While the kernel turns the floating-point unit on, pc is inside the instruction that asked.
+     */
     if (!site.is_return && address & 1 && (code_word(code, address - 2) & 0xec00) == 0xec00 &&
         thumb_is_second_half(code, address))
         return address - 2;
@@ -48,7 +50,8 @@ static bool idiom_rule(struct code *code, uint64_t address, bool is_return, stru
  */
 static bool is_throwing(struct code *code, struct code_site site)
 {
-    return site.is_return && code_word(code, site.address) == (site.mode ? 0xe040f8dd : 0xe59de040) &&
+    return site.is_return &&
+           code_word(code, site.address) == (site.mode ? 0xe040f8dd : 0xe59de040) &&
            code_word(code, site.address + 4) == (site.mode ? 0x4770b012 : 0xe28dd048);
 }
 
@@ -72,7 +75,8 @@ static bool analyse(struct binary *binary, struct code_site site, struct rule *r
 {
     struct code *code = CODE_OF(binary);
 
-    return !is_throwing(code, site) && analysis_rule(code, address_with_mode(code, site), site.is_return, NULL, rule);
+    return !is_throwing(code, site) &&
+           analysis_rule(code, address_with_mode(code, site), site.is_return, NULL, rule);
 }
 
 static bool follows_call(struct binary *binary, struct code_site site)

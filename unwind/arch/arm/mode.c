@@ -59,7 +59,8 @@ static const struct binary_part marks_part = {load_marks, free_marks};
 static bool is_arm_exit(uint32_t word)
 {
     return (word & 0xfffffff0) == 0xe12fff10 || (word & 0xfffff017) == 0xe8bd8010 ||
-           word == 0xe8bd8800 || word == 0xe8bd8008 || word == 0xe49df004 || word == 0xe08cf00f || (word & 0xffdff000) == 0xe59cf000;
+           word == 0xe8bd8800 || word == 0xe8bd8008 || word == 0xe49df004 || word == 0xe08cf00f ||
+           (word & 0xffdff000) == 0xe59cf000;
 }
 
 /* bx lr or pop {..., pc}, in either half. */

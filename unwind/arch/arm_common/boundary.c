@@ -30,7 +30,8 @@ static void sweep_one(struct sweep *sweep, struct instruction *instruction)
 
     code_decode(sweep->code, &sweep->position, instruction);
     for (unsigned offset = 0; offset < instruction->literal_size; offset += 4)
-        *literal_mark(sweep, instruction->literal + offset) = instruction->literal > instruction->address;
+        *literal_mark(sweep, instruction->literal + offset) =
+            instruction->literal > instruction->address;
     if (instruction->control == CONTROL_JUMP && instruction->target < sweep->limit)
         sweep->furthest = MAX(sweep->furthest, instruction->target);
     if (instruction->control == CONTROL_TABLE)
@@ -51,8 +52,8 @@ static uint64_t last_start(struct code *code, uint64_t prologue, uint64_t addres
         uint64_t here = sweep.position.address;
 
         if (*literal_mark(&sweep, here)) {
-*literal_mark(&sweep, here) = false;
-sweep.position.address += 4 - (here & 2);
+            *literal_mark(&sweep, here) = false;
+            sweep.position.address += 4 - (here & 2);
             has_ended = true;
             continue;
         }

@@ -59,7 +59,8 @@ uint64_t code_find_prologue(struct code *code, uint64_t address, int direction, 
 {
     struct extent segment = binary_code_at(code->binary, address);
     unsigned step = code_alignment(address);
-    uint64_t room = direction < 0 ? address - segment.start : segment.start + segment.size - address;
+    uint64_t room =
+        direction < 0 ? address - segment.start : segment.start + segment.size - address;
 
     for (uint64_t left = segment.size ? MIN(reach, room) / step : 0; left; left--) {
         if (code->set->role(code_word(code, address), address & 1) >= ROLE_SAVES_LINK &&

@@ -14,7 +14,7 @@ struct code {
     const struct instruction_set *set;
     struct binary *binary;            /* or NULL, and then */
     const struct unwind_input *input; /* this */
-    bool has_failed; /* to read, so what was worked out must not be kept */
+    bool has_failed;                  /* to read, so what was worked out must not be kept */
     struct extent buffered;
     uint8_t buffer[CODE_BUFFER_SIZE + 4];
 };

@@ -21,8 +21,8 @@ struct path {
 
 struct flow {
     struct instruction instruction;
-    struct path path; /* as it is before `instruction`, but for the position */
-    bool sp_varies;   /* two paths have met with different sp */
+    struct path path;       /* as it is before `instruction`, but for the position */
+    bool sp_varies;         /* two paths have met with different sp */
     unsigned steps, budget; /* instructions visited, and allowed */
 
     struct code *code;

@@ -90,7 +90,8 @@ enum forward_result forward_rule(struct code *code, uint64_t address, unsigned b
             *rule = found;
             return FORWARD_RETURN;
         }
-        if (!is_saved && lr.kind != LOCATION_UNKNOWN && code_saves_link(code, flow.instruction.address)) {
+        if (!is_saved && lr.kind != LOCATION_UNKNOWN &&
+            code_saves_link(code, flow.instruction.address)) {
             flow.path.saved = lr;
             describe_before_prologue(&flow, rule);
             before_prologue = true;
@@ -121,7 +122,8 @@ bool forward_rule_across_calls(struct code *code, uint64_t address, bool is_retu
         if (instruction_leaves(&flow.instruction) && judge_exit(&flow, rule) == FORWARD_RETURN)
             return true;
         /* It has run off the end of the function and into the next. */
-        if (flow.path.model.value[set->lr].kind == LOCATION_UNKNOWN && code_saves_link(code, flow.instruction.address))
+        if (flow.path.model.value[set->lr].kind == LOCATION_UNKNOWN &&
+            code_saves_link(code, flow.instruction.address))
             flow_prune(&flow);
     }
     return false;

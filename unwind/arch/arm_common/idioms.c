@@ -44,8 +44,7 @@ static bool is_in_entry(struct code *code, uint64_t address, bool is_return)
 
     if (entry == 0 || (address | 1) - entry > MAX_ENTRY_BYTES)
         return false;
-    while (position.address - entry < MAX_ENTRY_BYTES &&
-           !code_saves_link(code, position.address)) {
+    while (position.address - entry < MAX_ENTRY_BYTES && !code_saves_link(code, position.address)) {
         code_decode(code, &position, &instruction);
         calls += instruction.control == CONTROL_CALL;
         if (instruction.control == CONTROL_RETURN || instruction.condition != CONDITION_ALWAYS)

@@ -17,7 +17,7 @@ struct survey {
     uint32_t anchors;       /* frame pointers that were in use while sp was not constant */
     uint64_t first_call;
     bool calls_differ; /* in sp */
-    uint64_t last;          /* the highest address inside the frame */
+    uint64_t last;     /* the highest address inside the frame */
 };
 
 static uint32_t live_frame_pointers(const struct instruction_set *set, const struct model *model)
@@ -129,8 +129,7 @@ static void note_instruction(struct survey *survey, struct flow *flow)
     flow->sp_varies = false;
 
     /* Another function, reached by a tail call or past a call that does not return. */
-    if (flow->path.saved.kind != LOCATION_UNKNOWN &&
-        code_saves_link(flow->code, address)) {
+    if (flow->path.saved.kind != LOCATION_UNKNOWN && code_saves_link(flow->code, address)) {
         flow_prune(flow);
         return;
     }
@@ -178,7 +177,8 @@ static void remember_body(struct code *code, const struct survey *survey, uint64
 
 static void run_survey(struct flow *flow, uint64_t address, bool is_return, struct survey *survey)
 {
-    while (!survey->is_false && (is_large(flow) || !is_settled(flow->code->set, survey)) && flow_next(flow)) {
+    while (!survey->is_false && (is_large(flow) || !is_settled(flow->code->set, survey)) &&
+           flow_next(flow)) {
         if (is_return && flow->instruction.control == CONTROL_CALL &&
             flow->path.position.address == address) {
             survey->at_site = flow_outcome(flow);
@@ -205,7 +205,8 @@ static void try_entry(struct code *code, uint64_t entry, uint64_t address, bool 
         return;
     if (is_large(&flow))
         remember_body(code, &survey, entry);
-    if (survey.reached) found.result = PROLOGUE_REACHES;
+    if (survey.reached)
+        found.result = PROLOGUE_REACHES;
     else if (survey.has_body && entry < address && address < survey.last)
         found.result = PROLOGUE_AROUND;
     else if (survey.has_switch && entry < address)
@@ -255,7 +256,8 @@ static bool lowers_sp(struct code *code, uint64_t address)
 
 static bool precedes_save(struct code *code, uint64_t address)
 {
-    return code->set->role(code_word(code, address), address & 1) == ROLE_MAKES_ROOM && code_is_instruction(code, address);
+    return code->set->role(code_word(code, address), address & 1) == ROLE_MAKES_ROOM &&
+           code_is_instruction(code, address);
 }
 
 /* The earliest instruction of a kind that leads straight to `address`, or that address. */
