@@ -151,13 +151,14 @@ def test_the_watchdog_restarts_a_frozen_daemon_and_history_goes_on(host):
     before = status(host)
     assert before["uptime_ms"] > 6000 and "Watchdog timeout" not in journal(host)
 
-    host.run(f"rm -r /run/systemd/system/profd.service.d; kill -STOP {before['pid']}")
+    # The running daemon keeps the short watchdog, and the next one has the unit's own.
+    host.run("rm -r /run/systemd/system/profd.service.d; systemctl daemon-reload;"
+             f"kill -STOP {before['pid']}")
     wait(host, f"! kill -0 {before['pid']}")
     assert "Watchdog timeout" in journal(host)
     after = before["continuous"]["seq"] - 1
     assert first(host, {"op": "subscribe", "after": after}, "True")["seq"] == after + 1
     assert status(host)["pid"] != before["pid"]
-    host.run("systemctl daemon-reload; systemctl restart profd")
 
 
 def test_the_push_unit_sends_with_a_secret_of_roots(host, start_unit):

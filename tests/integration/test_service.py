@@ -4,6 +4,7 @@ import json
 import os
 import re
 import shutil
+import signal
 import socket
 import subprocess
 import sys
@@ -203,6 +204,28 @@ def test_the_budget_lowers_the_rate_and_totals_stay_right(start_daemon, build):
     assert {window["period_ns"] for window in found} >= {500_000, 5_000_000}
     seconds = sum((window["samples"] + window["lost"]) * window["period_ns"] for window in found)
     assert seconds / 1e9 == pytest.approx(usage.ru_utime + usage.ru_stime, rel=0.2)
+
+
+@pytest.mark.threaded
+def test_it_finds_a_process_whose_events_were_lost(start_daemon, build):
+    daemon, program = start_daemon(*FAST), build("chain.c")
+    flood = """import mmap, os, sys
+file = open(sys.argv[1], "rb")
+for cpu in os.sched_getaffinity(0):
+    os.sched_setaffinity(0, [cpu])
+    for _ in range(5000):
+        mmap.mmap(file.fileno(), 0, prot=mmap.PROT_READ | mmap.PROT_EXEC).close()
+os.execv(sys.argv[1], [sys.argv[1], "600000"])"""
+    daemon.process.send_signal(signal.SIGSTOP)
+    with harness.started(daemon.cgroup.wrap([sys.executable, "-c", flood, program])) as target:
+        try:
+            harness.wait_for(lambda: process_status(target.pid)["Name"] == ["chain"], "the exec")
+        finally:
+            daemon.process.send_signal(signal.SIGCONT)
+        stacks = harness.Stacks.from_windows([service.wait_for_samples(daemon)]).through("inner")
+    assert {stack[0] for stack in stacks} == {"chain"}
+    assert stacks.chains("main", "inner") == {("main", "outer", "middle", "inner")}
+    assert daemon.status()["continuous"]["overflows"] > 0
 
 
 def test_off_cpu_is_kept_apart(start_daemon, build):
