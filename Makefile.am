@@ -52,6 +52,6 @@ EXTRA_DIST += README.md bootstrap
 
 # What a linter that runs from the top of the sources needs to compile a file.
 print-flags:
-	$(info -I. -I$(abs_builddir) -std=gnu11 $(AM_CPPFLAGS))
+	@echo -I. -I$(abs_builddir) -std=gnu11 $(AM_CPPFLAGS)
 
 .PHONY: print-flags

@@ -9,7 +9,7 @@
 struct loader;
 
 /* Returns 0 or a negative errno. */
-int loader_new(struct loader **loader);
+int loader_new(struct loader **made);
 void loader_free(struct loader *loader);
 
 /* Has dso_load() called, and returns a ticket, which is never 0. */

@@ -70,9 +70,9 @@ def find_profilers() -> list[Profiler]:
              "-o", "out.json.gz", "--"]], samply_counts))
     if perf:
         profilers.append(Profiler("perf record + script", lambda rate, stack: [
-            [perf, "record", "-N", "-e", "cpu-clock", "-F", str(rate), f"--call-graph=dwarf,{stack}",
-             "-o", "perf.data", "--"], [perf, "script", "--no-inline", "-i", "perf.data"]],
-            perf_counts))
+            [perf, "record", "-N", "-e", "cpu-clock", "-F", str(rate),
+             f"--call-graph=dwarf,{stack}", "-o", "perf.data", "--"],
+            [perf, "script", "--no-inline", "-i", "perf.data"]], perf_counts))
     return profilers
 
 
@@ -163,7 +163,8 @@ class Bench:
         return 1e6 * (long.cpu - short.cpu) / (long.samples - short.samples)
 
     def peak(self, profiler: Profiler, seconds: float) -> float:
-        return measure(self.work, profiler, self.stacks(seconds), FAST, watch_memory=True).peak / 1e6
+        cost = measure(self.work, profiler, self.stacks(seconds), FAST, watch_memory=True)
+        return cost.peak / 1e6
 
     def slowdown(self, profiler: Profiler, depth: int, stack: int) -> float:
         target = self.stacks(0.3, depth)

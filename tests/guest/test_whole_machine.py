@@ -19,7 +19,8 @@ def test_whole_machine(amd64):
         /tmp/early 600000 & early=$!
         profd --socket /tmp/machine.sock --state-dir /tmp/machine --interval 1s & daemon=$!
         until profctl status --socket /tmp/machine.sock >/dev/null 2>&1; do sleep 0.1; done
-        echo '{{"op":"subscribe"}}' | socat -t 600 - UNIX:/tmp/machine.sock >/tmp/windows & client=$!
+        echo '{{"op":"subscribe"}}' | socat -t 600 - UNIX:/tmp/machine.sock >/tmp/windows &
+        client=$!
         until [ -s /tmp/windows ]; do sleep 0.1; done
         for i in $(seq 30); do {chain} 20; done
         dd if=/dev/zero of=/dev/null bs=1M count=2000 2>/dev/null

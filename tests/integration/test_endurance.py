@@ -175,8 +175,8 @@ def test_soak(daemon, build, public_path):
          for third in range(3)] for readings in (memory, descriptors))
     print(f"\n{SECONDS:.0f} s, {next(churn.numbers)} new binaries and JIT maps; {ledger.samples} "
           f"samples of {samples_due(daemon.cgroup):.0f} due, {ledger.lost} lost, "
-          f"{ledger.incomplete:.0f} incomplete; in the middle and last thirds {memory_then:.1f} and "
-          f"{memory_now:.1f} MB, {files_then:.0f} and {files_now:.0f} descriptors")
+          f"{ledger.incomplete:.0f} incomplete; in the middle and last thirds {memory_then:.1f} "
+          f"and {memory_now:.1f} MB, {files_then:.0f} and {files_now:.0f} descriptors")
 
     assert ledger.chains == {CHAIN}
     assert ledger.samples + ledger.lost == pytest.approx(samples_due(daemon.cgroup), rel=0.25)

@@ -62,7 +62,8 @@ def test_short_processes_and_one_that_is_moved_in(build, cgroup, start_daemon):
     with daemon.connect() as client, started([build("chain.c", name="moved"), 600_000]) as moved:
         client.send(op="subscribe")
         daemon.status()
-        harness.run(cgroup.wrap(["sh", "-c", f"for i in $(seq 20); do {build('chain.c')} 20; done"]))
+        script = f"for i in $(seq 20); do {build('chain.c')} 20; done"
+        harness.run(cgroup.wrap(["sh", "-c", script]))
         (cgroup.path / "cgroup.procs").write_text(str(moved.pid))
         stacks = Stacks.from_windows(windows_until(client, enough_of("moved", 20)))
     assert stacks.chains("main", "inner") == {CHAIN}

@@ -28,7 +28,7 @@ FRAME void leaf(void)
             leaf();                                                                                \
         else                                                                                       \
             steps[path >> depth % 4 * 3 & (STEPS - 1)](path, depth - 1);                           \
-        locals[bytes - 1] = locals[0];                                                             \
+        locals[(bytes)-1] = locals[0];                                                             \
     }
 
 STEP(step0, 8)
