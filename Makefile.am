@@ -47,6 +47,7 @@ include systemd/local.mk
 include tests/local.mk
 include tests/oracle/local.mk
 include tests/guest/local.mk
+include tests/fuzz/local.mk
 
 EXTRA_DIST += README.md bootstrap
 

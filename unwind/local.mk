@@ -41,8 +41,3 @@ tests_unit_test_dso_cache_LDADD = liboracle.a $(daemon_libs) $(CMOCKA_LIBS)
 
 check_PROGRAMS += tests/unit/test_walk
 tests_unit_test_walk_LDADD = liboracle.a $(daemon_libs) $(CMOCKA_LIBS)
-
-check_PROGRAMS += tests/unit/test_damaged_binaries
-tests_unit_test_damaged_binaries_LDADD = liboracle.a $(daemon_libs) $(CMOCKA_LIBS)
-tests_unit_test_damaged_binaries_SOURCES = tests/unit/test_damaged_binaries.c \
-	tests/fuzz/fuzz_binary.c tests/fuzz/fuzz_binary.h

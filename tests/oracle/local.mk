@@ -17,8 +17,3 @@ tests_bench_time_walks_LDADD = liboracle.a $(daemon_libs)
 .PHONY: check-oracle
 check-oracle: tests/oracle/step_x86_64
 	cd $(abs_srcdir)/tests && $(test_environment) $(PYTHON) -m oracle.matrix
-
-# Needs a build with CC=clang --with-sanitizer=fuzzer-no-link,address,undefined.
-EXTRA_PROGRAMS = tests/fuzz/fuzz_binary
-tests_fuzz_fuzz_binary_LDADD = $(daemon_libs)
-tests_fuzz_fuzz_binary_LDFLAGS = -fsanitize=fuzzer

@@ -1,0 +1,1 @@
+"""Fuzz targets, their seeds and their findings."""
