@@ -194,12 +194,12 @@ void profile_count(struct profile *profile, uint32_t stack, double count)
         struct profile_entry *entry =
             &g_array_index(profile->entries, struct profile_entry, *latest);
         if (entry->stack == stack) {
-            entry->count += count;
+            entry->count = MIN(entry->count + count, PROFILE_MAX_COUNT);
             return;
         }
     }
     *latest = profile->entries->len;
-    struct profile_entry entry = {stack, count};
+    struct profile_entry entry = {stack, MIN(count, PROFILE_MAX_COUNT)};
     g_array_append_val(profile->entries, entry);
 }
 

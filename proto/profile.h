@@ -91,8 +91,9 @@ static inline double profile_window_weight(const struct profile_window *window, 
     return window->period_ns && period_ns ? (double)window->period_ns / (double)period_ns : 1;
 }
 
-/* The largest count that is read from outside, so that sums stay finite. */
-#define PROFILE_MAX_COUNT 0x1p64
+/* Counts stop here, so that sums stay finite. It is above any 64-bit counter, and prints exactly.
+ */
+#define PROFILE_MAX_COUNT 1e20
 
 struct profile_entry {
     uint32_t stack;

@@ -9,9 +9,10 @@
 #include "proto/profile_merge.h"
 #include "proto/text.h"
 
+/* Only a damaged recording has numbers that JSON cannot hold, and its stacks may still be good. */
 static void set_integer(json_t *object, const char *key, uint64_t value)
 {
-    json_object_set_new_nocheck(object, key, json_integer((json_int_t)value));
+    json_object_set_new_nocheck(object, key, json_integer((json_int_t)MIN(value, INT64_MAX)));
 }
 
 static void set_count(json_t *object, const char *key, double count)

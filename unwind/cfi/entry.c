@@ -161,5 +161,5 @@ int cfi_section_next(struct cfi_section *section, uint64_t *position, struct fde
     if (fde->cie->has_augmentation_data)
         cursor_take(&body, cursor_uleb128(&body));
     fde->instructions = body;
-    return !body.failed;
+    return !body.failed && fde->function.size <= UINT64_MAX - fde->function.start;
 }

@@ -217,8 +217,9 @@ static void try_candidates(struct search *search, uint64_t lowest)
 /* The part of a function that GCC moves out of line is entered in the middle of its frame. */
 static void search_function(struct binary *binary, struct search *search, struct extent function)
 {
-    bool bounded = true;
-    g_array_unref(find_candidates(search, function.start, search->site + 1, &bounded));
+    bool bounded = search->site - function.start <= LAST_WINDOW;
+    uint64_t from = bounded ? function.start : search->site - LAST_WINDOW;
+    g_array_unref(find_candidates(search, from, search->site + 1, &bounded));
     search->parts[0] = search->parts[1] = function;
     uint64_t hot_part;
     if (cfi_hot_part(binary, function.start, &hot_part))
