@@ -87,6 +87,7 @@ static bool run(struct config *config, GError **error)
     struct history *history = state_dir_open_history(config, &history_error);
     if (config->history && !history)
         g_warning("history is not being stored: %s", history_error->message);
+    state_dir_start_quarantine(config);
     umask(0027);
 
     bool served = privileges_drop(config->user, config->debuginfod_urls != NULL, error);

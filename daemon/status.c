@@ -5,6 +5,7 @@
 #include "collectors/descriptor.h"
 #include "daemon/stream.h"
 #include "proto/protocol.h"
+#include "unwind/quarantine.h"
 
 static void set_integer(json_t *object, const char *key, uint64_t value)
 {
@@ -112,6 +113,9 @@ static json_t *list_problems(const struct server *server, const struct history_s
     add_problem(problems, "a damaged history was set aside as " HISTORY_DAMAGED_FILE " in ",
                 history->has_damaged_file ? history->directory : NULL,
                 "check the disk, then move that file away");
+    add_problem(problems, "set aside after crashing or hanging profd: ", quarantine_summary(),
+                "report it as a bug; to try again, delete " QUARANTINE_FILE
+                " in the state directory and restart profd");
 
     add_problem(problems, "there is no network to reach ",
                 config->debuginfod_urls && !has_network() ? config->debuginfod_urls : NULL,

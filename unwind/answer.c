@@ -2,6 +2,7 @@
 #include <sched.h>
 
 #include "unwind/dso_private.h"
+#include "unwind/quarantine.h"
 
 #define MAX_WANTED 1024
 
@@ -80,8 +81,11 @@ static const void *work_out(struct binary *binary, uint64_t key)
 static const void *answer_locked(struct binary *binary, uint64_t key)
 {
     const void *answer = rule_table_find(&binary->rules, key);
-    if (!answer)
+    if (!answer) {
+        quarantine_enter(binary->dso);
         answer = work_out(binary, key);
+        quarantine_leave();
+    }
     if (!answer && binary->wanted->len < MAX_WANTED)
         g_array_append_val(binary->wanted, key);
     binary->would_block = false;

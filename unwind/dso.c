@@ -5,6 +5,7 @@
 
 #include "unwind/cfi/index.h"
 #include "unwind/dso_private.h"
+#include "unwind/quarantine.h"
 #include "unwind/symbols/elf_file.h"
 
 #define KEEP_SECONDS 60
@@ -137,7 +138,9 @@ static void read_header(struct dso *dso)
         char magic[SELFMAG];
         dso->is_elf =
             pread(dso->fd, magic, SELFMAG, 0) != SELFMAG || !memcmp(magic, ELFMAG, SELFMAG);
+        quarantine_enter(dso);
         dso->build_id = read_build_id(dso);
+        quarantine_leave();
         dso->header_read = true;
     }
     pthread_mutex_unlock(&dso->header_lock);
@@ -171,6 +174,7 @@ struct binary *dso_lock_binary(struct dso *dso)
 {
     pthread_mutex_lock(&dso->lock);
     dso->holder_may_block = true;
+    quarantine_enter(dso);
     if (!dso->binary)
         dso->binary = binary_new(dso);
     dso->binary->effort = 0;
@@ -180,6 +184,7 @@ struct binary *dso_lock_binary(struct dso *dso)
 void dso_unlock_binary(struct dso *dso)
 {
     binary_count_bytes(dso->binary);
+    quarantine_leave();
     dso->holder_may_block = false;
     pthread_mutex_unlock(&dso->lock);
 }

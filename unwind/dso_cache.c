@@ -8,6 +8,7 @@
 
 #include "unwind/dso.h"
 #include "unwind/dso_private.h"
+#include "unwind/quarantine.h"
 
 struct retired {
     struct binary *binary;
@@ -123,6 +124,11 @@ struct dso *dso_cache_add_file(struct dso_cache *cache, int fd, const char *path
 {
     struct stat status = {0};
     bool regular = !fstat(fd, &status) && S_ISREG(status.st_mode);
+    /* With no descriptor nothing can read it, and it is like a file that has been rewritten. */
+    if (regular && quarantine_holds(&status)) {
+        close(fd);
+        fd = -1;
+    }
     struct dso *candidate = dso_new(fd, &status, path, origin);
     if (regular)
         return intern(cache, candidate);

@@ -6,8 +6,8 @@
 #include "unwind/dso.h"
 
 /*
- * These need no lock, and hold as long as the DSO does. Every DSO has a descriptor, the vDSO too.
- * Read it with pread(); never map it.
+ * These need no lock, and hold as long as the DSO does. The vDSO has a descriptor too; a file that
+ * is set aside has -1. Read it with pread(); never map it.
  */
 int dso_fd(const struct dso *dso);
 const struct dso_origin *dso_origin(const struct dso *dso); /* `open` is NULL for the vDSO */

@@ -28,11 +28,13 @@ libunwind_a_SOURCES += \
 	unwind/go/pclntab.c unwind/go/pclntab.h \
 	unwind/go/rules.c \
 	unwind/jit_search.c \
+	unwind/quarantine.c unwind/quarantine.h \
 	unwind/rule.c unwind/rule.h \
 	unwind/rule_table.c unwind/rule_table.h \
 	unwind/skew.c \
 	unwind/step.c \
 	unwind/target.c unwind/target.h \
+	unwind/thread_timer.h \
 	unwind/unwinder.c unwind/unwinder.h \
 	unwind/walk.c unwind/walk.h
 
@@ -41,3 +43,6 @@ tests_unit_test_dso_cache_LDADD = liboracle.a $(daemon_libs) $(CMOCKA_LIBS)
 
 check_PROGRAMS += tests/unit/test_walk
 tests_unit_test_walk_LDADD = liboracle.a $(daemon_libs) $(CMOCKA_LIBS)
+
+check_PROGRAMS += tests/unit/test_quarantine
+tests_unit_test_quarantine_LDADD = $(daemon_libs) $(CMOCKA_LIBS)

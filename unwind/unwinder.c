@@ -22,7 +22,8 @@ static const struct {
     [VERDICT_UNMAPPED] = {"unmapped", "An address lies in no known executable mapping. Either "
                                       "process events were lost, or the program moved its code or "
                                       "overwrote its stack."},
-    [VERDICT_NO_FILE] = {"no-file", "The binary could not be read, or changed after it was mapped. "
+    [VERDICT_NO_FILE] = {"no-file", "The binary could not be read, changed after it was mapped, or "
+                                    "is set aside (see profctl status). "
                                     "Make it readable, or give a recording its --sysroot."},
     [VERDICT_NO_RULE] = {"no-rule", "The code has no unwind tables, and its instructions do not "
                                     "show where it returns to. Build it with "

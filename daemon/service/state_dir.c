@@ -6,6 +6,7 @@
 #include "collectors/descriptor.h"
 #include "daemon/privileges.h"
 #include "proto/protocol.h"
+#include "unwind/quarantine.h"
 
 static const char *const own_files[] = {HISTORY_FILE,
                                         HISTORY_FILE "-wal",
@@ -13,6 +14,7 @@ static const char *const own_files[] = {HISTORY_FILE,
                                         HISTORY_DAMAGED_FILE,
                                         HISTORY_DAMAGED_FILE "-wal",
                                         HISTORY_DAMAGED_FILE "-shm",
+                                        QUARANTINE_FILE,
                                         NULL};
 
 static bool holds_only_history(const char *directory)
@@ -74,4 +76,13 @@ struct history *state_dir_open_history(const struct config *config, GError **err
     if (geteuid() == 0)
         hand_over(fd, config);
     return history_new(fd, config->state_dir);
+}
+
+void state_dir_start_quarantine(const struct config *config)
+{
+    bool kept = config->private_fd < 0 && config->state_dir;
+    quarantine_start(kept ? open(config->state_dir, O_PATH | O_DIRECTORY | O_CLOEXEC) : -1,
+                     QUARANTINE_TICK_MS);
+    if (quarantine_summary())
+        g_warning("set aside after crashing or hanging profd: %s", quarantine_summary());
 }

@@ -2,20 +2,18 @@
 
 #define HAVE_DECL_BASENAME 1
 #include <libiberty/demangle.h>
-#include <pthread.h>
 #include <setjmp.h>
 #include <signal.h>
 #include <string.h>
-#include <time.h>
-#include <unistd.h>
 
 #include "unwind/symbols/short_name.h"
+#include "unwind/thread_timer.h"
 
 /* Back references let a short symbol expand to gigabytes. */
 #define MAX_DEMANGLED_SIZE (256 << 10)
 /* The C++ demangler's stack grows with its input. */
 #define MAX_MANGLED_SIZE 4096
-#define TICK_NS 50000000
+#define TICK_MS 50
 /* After this many symbols that were too long or too slow, the rest of a batch stays mangled. */
 #define MAX_GIVEN_UP 16
 
@@ -58,22 +56,11 @@ static void on_tick(int number)
 
 static void start_timer(struct demangler *demangler)
 {
-    struct sigevent event = {.sigev_notify = SIGEV_THREAD_ID, .sigev_signo = SIGVTALRM};
-    const struct timespec tick = {.tv_nsec = TICK_NS};
-    sigset_t signals;
-
     sigaction(SIGVTALRM,
               &(struct sigaction){.sa_handler = on_tick, .sa_flags = SA_RESTART | SA_NODEFER},
               NULL);
-    sigemptyset(&signals);
-    sigaddset(&signals, SIGVTALRM);
-    pthread_sigmask(SIG_UNBLOCK, &signals, NULL);
-
-    event._sigev_un._tid = gettid();
     demangler->tried_timer = true;
-    demangler->has_timer = timer_create(CLOCK_THREAD_CPUTIME_ID, &event, &demangler->timer) == 0;
-    if (demangler->has_timer)
-        timer_settime(demangler->timer, 0, &(struct itimerspec){tick, tick}, NULL);
+    demangler->has_timer = thread_timer_start(&demangler->timer, SIGVTALRM, TICK_MS);
 }
 
 static void append(const char *text, size_t size, void *context)

@@ -5,6 +5,7 @@
 #include <inttypes.h>
 
 #include "unwind/dso_file.h"
+#include "unwind/quarantine.h"
 #include "unwind/symbols/addresses.h"
 #include "unwind/symbols/debug_file.h"
 #include "unwind/symbols/dso_files.h"
@@ -220,6 +221,7 @@ static void name_addresses(struct batch batch, const uint64_t *addresses, size_t
         *slot = (struct dso_names){.state = dso_state_new(), .free = dso_state_free};
     struct dso_state *state = batch.state = slot->state;
     batch.addresses = missing;
+    quarantine_enter(batch.dso);
     if (dso_files_refresh(&state->files, batch.dso, batch.namer->downloads) ||
         name_cache_bytes(state->cache) > MAX_CACHE_BYTES)
         forget_names(state);
@@ -231,6 +233,7 @@ static void name_addresses(struct batch batch, const uint64_t *addresses, size_t
         forget_names(state);
         name_missing(&batch, addresses, count);
     }
+    quarantine_leave();
 
     for (size_t i = 0; i < count; i++) {
         size_t depth;
