@@ -48,6 +48,7 @@ include tests/local.mk
 include tests/oracle/local.mk
 include tests/guest/local.mk
 include tests/fuzz/local.mk
+include tests/scale/local.mk
 
 EXTRA_DIST += README.md bootstrap
 

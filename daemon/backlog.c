@@ -7,8 +7,7 @@
 struct waiting_sample {
     uint64_t ticket;
     size_t size;
-    struct sample sample;
-    uint64_t storage[]; /* what the sample points to */
+    struct sample sample; /* what it points to takes the place of its unused regions */
 };
 
 unsigned backlog_clear(struct backlog *backlog)
@@ -35,7 +34,10 @@ bool backlog_add(struct backlog *backlog, const struct sample *sample, uint64_t 
 {
     size_t register_bytes = __builtin_popcountll(sample->register_mask) * sizeof(uint64_t);
     size_t chain_bytes = sample->kernel_depth * sizeof(uint64_t);
-    size_t size = sizeof(struct waiting_sample) + register_bytes + chain_bytes;
+    size_t sample_bytes =
+        offsetof(struct sample, regions) + MAX(sample->region_count, 1) * sizeof *sample->regions;
+    size_t head_words = words_for(offsetof(struct waiting_sample, sample) + sample_bytes);
+    size_t size = head_words * sizeof(uint64_t) + register_bytes + chain_bytes;
     for (size_t i = 0; i < sample->region_count; i++)
         size += words_for(sample->regions[i].size) * sizeof(uint64_t);
     if (backlog->bytes + size > BACKLOG_MAX_BYTES)
@@ -44,10 +46,8 @@ bool backlog_add(struct backlog *backlog, const struct sample *sample, uint64_t 
     struct waiting_sample *waiting = g_malloc(size);
     waiting->ticket = ticket;
     waiting->size = size;
-    struct sample *copy = &waiting->sample;
-    memcpy(copy, sample,
-           offsetof(struct sample, regions) + MAX(sample->region_count, 1) * sizeof *copy->regions);
-    uint64_t *next = waiting->storage;
+    struct sample *copy = memcpy(&waiting->sample, sample, sample_bytes);
+    uint64_t *next = (uint64_t *)waiting + head_words;
     copy->registers = store(&next, sample->registers, register_bytes);
     copy->kernel_chain = store(&next, sample->kernel_chain, chain_bytes);
     for (size_t i = 0; i < sample->region_count; i++)

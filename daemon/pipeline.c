@@ -21,7 +21,7 @@ struct pipeline *pipeline_new(const struct config *config)
     };
     struct pipeline *pipeline = g_new(struct pipeline, 1);
     *pipeline = (struct pipeline){
-        .cache = dso_cache_new(PIPELINE_CACHE_BYTES),
+        .cache = dso_cache_new(pipeline_cache_bytes(config)),
         .dso_namer = dso_namer_new(&naming),
         .kernel_namer = kernel_namer_new(open_kallsyms, NULL),
         .bpf = config->bpf,

@@ -8,7 +8,10 @@
 #include "unwind/symbols/names.h"
 
 /* The DSO cache's limit, unless the budget asks for less. */
-#define PIPELINE_CACHE_BYTES (24U << 20)
+static inline size_t pipeline_cache_bytes(const struct config *config)
+{
+    return MIN(config->memory_limit / 10, SIZE_MAX / 2);
+}
 
 struct pipeline {
     struct dso_cache *cache;

@@ -217,7 +217,7 @@ static bool fill(struct config *config, const struct command_line *line, GError 
     for (size_t i = 0; i < G_N_ELEMENTS(settings); i++)
         if (*settings[i].fallback)
             setting_parse(&settings[i], settings[i].fallback, config, NULL);
-    config->memory_limit = (256 + 2 * (uint64_t)sysconf(_SC_NPROCESSORS_CONF)) << 20;
+    config->memory_limit = config_default_memory_limit(sysconf(_SC_NPROCESSORS_CONF));
     config->private_fd = line->private_fd;
     const char *urls = g_getenv("DEBUGINFOD_URLS");
     if (urls && urls[strspn(urls, " ")])

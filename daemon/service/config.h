@@ -58,3 +58,9 @@ G_DEFINE_AUTOPTR_CLEANUP_FUNC(Config, config_free)
  * stay, strings and all; those that differ are named in `unchanged`.
  */
 bool config_reload(struct config *config, GString *unchanged, GError **error);
+
+/* A CPU's share covers its rings, those of one attach, and the processes and files of its load. */
+static inline uint64_t config_default_memory_limit(uint64_t cpus)
+{
+    return (256 + 6 * cpus) << 20;
+}

@@ -20,7 +20,7 @@ static double online_cpus(void)
 static struct budget_limits limits_of(const struct config *config)
 {
     return (struct budget_limits){config->cpu_limit * online_cpus(), config->memory_limit,
-                                  config->frequency, PIPELINE_CACHE_BYTES};
+                                  config->frequency, pipeline_cache_bytes(config)};
 }
 
 static void apply_budget(struct upkeep *upkeep, const struct budget_period *period)
