@@ -241,6 +241,7 @@ def test_off_cpu_is_kept_apart(start_daemon, build):
     assert {window["kind"] for window in service.stored(daemon)[0]} == {"cpu"}
 
 
+@pytest.mark.plain
 def test_status_for_people_and_for_prometheus(start_daemon, build):
     daemon = start_daemon(*FAST)
     with service.busy(daemon, build("chain.c")):
@@ -252,9 +253,10 @@ def test_status_for_people_and_for_prometheus(start_daemon, build):
 
     metrics = harness.profctl("status", "--socket", daemon.socket, "--format", "prometheus").stdout
     assert re.search(r'^profd_samples_total\{kind="cpu"\} [1-9]', metrics, flags=re.M)
-    if not shutil.which("promtool"):
-        pytest.skip("needs promtool")
-    assert harness.run(["promtool", "check", "metrics"], input=metrics).stderr == ""
+    promtool = shutil.which("promtool") or shutil.which(paths.BUILD / "promtool")
+    if not promtool:
+        pytest.skip("needs promtool, which ./bootstrap test unpacks")
+    assert harness.run([promtool, "check", "metrics"], input=metrics).stderr == ""
 
 
 def test_doctor_gives_a_fix_for_each_problem(start_daemon, public_profctl):
