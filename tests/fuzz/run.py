@@ -28,7 +28,7 @@ def fuzz(target: str, seconds: int) -> bool:
         status = subprocess.call(
             [HOME / f"fuzz_{target}", corpus, f"-max_total_time={seconds}", "-timeout=60",
              f"-max_len={MAX_LENGTH.get(target, 0)}", "-malloc_limit_mb=512", "-close_fd_mask=3",
-             "-print_final_stats=1", f"-artifact_prefix={HOME}/{target}-"],
+             "-len_control=0", "-print_final_stats=1", f"-artifact_prefix={HOME}/{target}-"],
             env=harness.ENVIRONMENT | {"UBSAN_OPTIONS": "print_stacktrace=1"}, stderr=output)
     text = log.read_text(errors="replace")
     runs = re.findall(r"number_of_executed_units: (\d+)", text) or ["0"]

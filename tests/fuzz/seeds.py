@@ -15,6 +15,13 @@ COMPACT = ("-shared", "-fPIC", "-w", "-Wl,--build-id,-z,noseparate-code,-z,max-p
 COMPILERS = (("x86_64-linux-gnu-gcc",), ("aarch64-linux-gnu-gcc",),
              ("arm-linux-gnueabihf-gcc", "-mthumb"), ("arm-linux-gnueabihf-gcc", "-marm"))
 TABLES = (("-funwind-tables",), (*NO_TABLES, "-g1"), (*NO_TABLES, "-s"))
+# What compilers seldom write. The escapes are the CFA of a PLT, and two registers by expression.
+RARE_CFI = """.cfi_startproc; .cfi_signal_frame; .cfi_remember_state; .cfi_register 3, 12
+.cfi_escape 0x0f, 11, 0x77, 8, 0x80, 0, 0x3f, 0x1a, 0x3b, 0x2a, 0x33, 0x24, 0x22
+.cfi_escape 0x10, 6, 2, 0x76, 0, 0x16, 13, 5, 0x77, 0x78, 0x06, 0x23, 8
+.fill 64, 1, 0x90; .cfi_restore_state; .cfi_val_offset 6, -16; .cfi_undefined 14
+.fill 255, 1, 0x90; ret; .cfi_endproc
+"""
 GO_FUNCTIONS = 16
 GO_TABLE_BYTES = 800
 
@@ -52,7 +59,9 @@ def binary(work: Path) -> Iterator[bytes]:
             yield compiled(work, compiler, work / "workload.i", *tables)
     yield compiled(work, COMPILERS[0], paths.PROGRAMS / "chain.c", *TABLES[1], "-gz")
     yield compiled(work, ("x86_64-linux-gnu-g++",), NAMES / "templates.cc")
-    yield compiled(work, COMPILERS[0], go_start(work), "-nostdlib", "-Wl,-z,noexecstack")
+    (work / "rare.s").write_text(RARE_CFI)
+    for source in (work / "rare.s", go_start(work)):
+        yield compiled(work, COMPILERS[0], source, "-nostdlib", "-Wl,-z,noexecstack")
 
 
 def recording(work: Path) -> Iterator[bytes]:
