@@ -73,7 +73,7 @@ static void note_stop(struct emulator *emulator, char *reply)
     for (size_t i = 0; i < arch->register_count; i++)
         emulator->registers.value[i] = parse_little_endian(hex + 2 * width * i, width);
     emulator->registers.pc = parse_little_endian(hex + 2 * width * arch->register_count, width);
-    emulator->registers.known = UINT32_MAX >> (32 - arch->register_count);
+    emulator->registers.known = (UINT64_C(1) << arch->register_count) - 1;
     emulator->thumb = arch->mode_mask && parse_little_endian(strchr(hex, '#') - 8, 4) & CPSR_THUMB;
 }
 

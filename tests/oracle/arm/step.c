@@ -179,6 +179,19 @@ static bool is_system_call(uint32_t word)
     return word == (arch->id == ARCH_AARCH64 ? 0xd4000001 : 0xef000000);
 }
 
+/* On aarch64 any stop makes an exclusive store fail, so its loop runs through to the end. */
+static bool run_exclusive_loop(uint32_t word)
+{
+    uint64_t store = emulator.registers.pc;
+
+    if (arch->id != ARCH_AARCH64 || (word & 0x3fc00000) != 0x08400000)
+        return false;
+    while ((emulator_read_word(&emulator, store) & 0x3fc00000) != 0x08000000)
+        store += 4;
+    emulator_run_to(&emulator, store + 8, 0);
+    return true;
+}
+
 static void run_instruction(void)
 {
     uint32_t word = emulator_read_word(&emulator, emulator.registers.pc);
@@ -189,6 +202,8 @@ static void run_instruction(void)
         run_system_call(next);
         return;
     }
+    if (run_exclusive_loop(word))
+        return;
     emulator_step(&emulator);
     if (calls && emulator.registers.pc != next)
         shadow_push(thread->shadow, return_frame(true));

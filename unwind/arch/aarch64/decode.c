@@ -20,15 +20,13 @@ static void decode_data_immediate(uint32_t word, struct instruction *instruction
         emit(instruction, OPERATION_SET, rd, rn, bit(word, 30) ? -amount : amount);
     else if (kind == 4 && opcode != 3) /* and, orr and eor may write sp */
         instruction->overwritten = 1U << rd;
-    else if (kind != 5 || rd == ZERO_REGISTER || halfword > 1)
+    else if (kind != 5 || rd == ZERO_REGISTER || halfword > 1 || (opcode == 3 && halfword == 0))
         overwrite(instruction, rd);
-    else if (opcode == 3 && halfword == 1) /* movk */
+    else if (opcode == 3) /* movk */
         emit(instruction, OPERATION_SET_UPPER, rd, rd, (int32_t)wide);
-    else if (opcode != 3) /* movz, movn */
+    else /* movz, movn */
         emit(instruction, OPERATION_SET, rd, NO_REGISTER,
              (int32_t)(opcode ? wide << 16 * halfword : ~(wide << 16 * halfword)));
-    else
-        instruction->overwritten = 1U << rd;
 }
 
 static void decode_data_register(uint32_t word, struct instruction *instruction)
