@@ -55,6 +55,29 @@ static struct mapping *mapping_at(const struct image *image, unsigned index)
     return &g_array_index(image->mappings, struct mapping, index);
 }
 
+/* The index of the first mapping that starts above `address`. */
+static unsigned index_above(const struct image *image, uint64_t address)
+{
+    unsigned low = 0, high = image->mappings->len;
+    while (low < high) {
+        unsigned middle = low + (high - low) / 2;
+        if (mapping_at(image, middle)->start <= address)
+            low = middle + 1;
+        else
+            high = middle;
+    }
+    return low;
+}
+
+/* No mapping before this index both holds now and reaches `address`. */
+static unsigned first_in_reach(const struct image *image, uint64_t address)
+{
+    unsigned index = index_above(image, address);
+    while (index > 0 && mapping_at(image, --index)->until_ns != FOREVER)
+        continue;
+    return index;
+}
+
 /* Adds the part of `whole` between `start` and `end`, if there is one. */
 static void insert_part(struct image *image, const struct mapping *whole, uint64_t start,
                         uint64_t end, uint64_t from_ns)
@@ -68,11 +91,7 @@ static void insert_part(struct image *image, const struct mapping *whole, uint64
     part.from_ns = from_ns;
     part.until_ns = FOREVER;
     code_ref((struct code *)part.owner);
-
-    unsigned index = image->mappings->len;
-    while (index > 0 && mapping_at(image, index - 1)->start > start)
-        index--;
-    g_array_insert_val(image->mappings, index, part);
+    g_array_insert_val(image->mappings, index_above(image, start), part);
 }
 
 /* A JIT compiler's mprotect calls report the same memory over and over. */
@@ -103,7 +122,8 @@ void image_map(struct image *image, const struct memory_map *map, struct code *c
                             .dso = code->dso,
                             .owner = code};
 
-    for (unsigned i = 0; i < image->mappings->len && mapping_at(image, i)->start < added.end; i++) {
+    for (unsigned i = first_in_reach(image, added.start);
+         i < image->mappings->len && mapping_at(image, i)->start < added.end; i++) {
         struct mapping held = *mapping_at(image, i);
         if (held.until_ns != FOREVER || held.end <= added.start)
             continue;
