@@ -28,6 +28,7 @@ struct counts {
     size_t slot_count;
     GPtrArray *stacks;
     GHashTable *segments;
+    size_t segment_frames;
     GHashTable *codes; /* that we hold a reference to */
 };
 
@@ -162,6 +163,7 @@ static const struct segment *intern_segment(struct counts *counts, const struct 
     added->segment.frames = memcpy(added->frames, run.frames, run.length * sizeof *run.frames);
     hold_owners(counts, run);
     g_hash_table_add(counts->segments, added);
+    counts->segment_frames += run.length;
     return &added->segment;
 }
 
@@ -178,17 +180,18 @@ static const struct segment *intern(struct counts *counts, struct frame_run run)
     return segment;
 }
 
-void counts_add(struct counts *counts, const struct counted_stack *stack, struct frame_run callers,
-                struct frame_run kernel)
+size_t counts_add(struct counts *counts, const struct counted_stack *stack,
+                  struct frame_run callers, struct frame_run kernel)
 {
     struct fingerprint print = fingerprint_of(counts, stack, callers, kernel);
     struct slot *slot = find_slot(counts, print);
     if (slot->stack) {
         slot->stack->samples += stack->samples;
         slot->stack->period += stack->period;
-        return;
+        return 0;
     }
 
+    size_t frames_before = counts->segment_frames;
     struct counted_stack *added = g_memdup2(stack, sizeof *stack);
     added->callers = intern(counts, callers);
     added->kernel = intern(counts, kernel);
@@ -198,6 +201,7 @@ void counts_add(struct counts *counts, const struct counted_stack *stack, struct
     *slot = (struct slot){print, added};
     if (2 * counts->stacks->len > counts->slot_count)
         grow(counts);
+    return 1 + counts->segment_frames - frames_before;
 }
 
 GHashTable *counts_segments(struct counts *counts)

@@ -52,9 +52,12 @@ struct frame_run {
     size_t length;
 };
 
-/* Adds the sums of `stack` to those of its equal. Its callers and kernel frames are given apart. */
-void counts_add(struct counts *counts, const struct counted_stack *stack, struct frame_run callers,
-                struct frame_run kernel);
+/*
+ * Adds the sums of `stack` to those of its equal. Its callers and kernel frames are given apart.
+ * Returns the number of frames that had to be stored.
+ */
+size_t counts_add(struct counts *counts, const struct counted_stack *stack,
+                  struct frame_run callers, struct frame_run kernel);
 
 /* A set of struct segment. */
 GHashTable *counts_segments(struct counts *counts);

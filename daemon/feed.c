@@ -25,6 +25,8 @@ struct tap {
 
     int64_t due_ms, end_ms;
     guint timer;
+    int64_t opened_ms;
+    uint64_t frames_before; /* that the job had stored when the open window began */
 
     uint64_t after_cut, last_cut; /* its slices lie between these; the second is 0 until known */
     GArray *closing_cuts;
@@ -35,13 +37,6 @@ struct tap {
 static int64_t now_ms(void)
 {
     return g_get_monotonic_time() / G_TIME_SPAN_MILLISECOND;
-}
-
-/* Naming, sending and reading a window take about 0.4 us for each node: keep that near 0.1%. */
-static int64_t affordable_interval_ms(const struct profile *window)
-{
-    int64_t seconds = 1 + profile_sizes(window).nodes / 2500;
-    return MIN(1000 * seconds, LONGEST_SLICE_MS);
 }
 
 /* The last tap to see a slice may take it, which saves a copy of most windows. */
@@ -61,8 +56,6 @@ static void tap_take_slice(struct tap *tap, struct profile **slice, uint64_t cut
 
     g_array_remove_index(tap->closing_cuts, 0);
     profile_last_window(tap->open)->seq = ++tap->windows;
-    if (tap->options.adapts)
-        tap_set_interval(tap, affordable_interval_ms(tap->open));
     tap->receive(g_steal_pointer(&tap->open), cut == tap->last_cut, tap->context);
 }
 
@@ -172,6 +165,19 @@ static void schedule(struct tap *tap)
     tap->timer = g_timeout_add(CLAMP(wait_ms, 0, LONGEST_SLICE_MS), on_time, tap);
 }
 
+/* Naming, sending and reading a window take about 0.4 us for each frame: keep that near 0.1%. */
+static bool can_afford_window(struct tap *tap, int64_t now)
+{
+    struct job_stats stats;
+    job_read_stats(tap->feed->job, &stats);
+    int64_t cost_us = (int64_t)(stats.counted.stored_frames - tap->frames_before) * 4 / 10;
+    if (now - tap->opened_ms < MIN(cost_us, LONGEST_SLICE_MS - tap->options.interval_ms / 2))
+        return false;
+    tap->opened_ms = now;
+    tap->frames_before = stats.counted.stored_frames;
+    return true;
+}
+
 static gboolean on_time(void *context)
 {
     struct tap *tap = context;
@@ -183,12 +189,15 @@ static gboolean on_time(void *context)
         return G_SOURCE_REMOVE;
     }
 
-    uint64_t cut = job_cut(tap->feed->job, false);
-    if (now >= tap->due_ms) {
-        g_array_append_val(tap->closing_cuts, cut);
-        /* After the daemon was stopped for a while, one long window covers that time. */
-        tap->due_ms += ((now - tap->due_ms) / options->interval_ms + 1) * options->interval_ms;
+    bool due = now >= tap->due_ms;
+    if (!options->thrifty || can_afford_window(tap, now)) {
+        uint64_t cut = job_cut(tap->feed->job, false);
+        if (due)
+            g_array_append_val(tap->closing_cuts, cut);
     }
+    /* After the daemon was stopped for a while, one long window covers that time. */
+    if (due)
+        tap->due_ms += ((now - tap->due_ms) / options->interval_ms + 1) * options->interval_ms;
     schedule(tap);
     return G_SOURCE_REMOVE;
 }
@@ -204,6 +213,7 @@ struct tap *tap_new(struct feed *feed, const struct tap_options *options, window
         .options = *options,
         .receive = receive,
         .context = context,
+        .opened_ms = start_ms,
         .due_ms = start_ms + options->interval_ms,
         .end_ms = options->duration_ms ? start_ms + options->duration_ms : INT64_MAX,
         .after_cut = from_start ? 0 : job_cut(feed->job, false),

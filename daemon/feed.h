@@ -26,7 +26,7 @@ void feed_finish(struct feed *feed);
 
 struct tap_options {
     int64_t interval_ms;
-    bool adapts; /* later windows last from 1 to 16 s: the larger the last one, the longer */
+    bool thrifty;        /* a window with many distinct stacks stays open longer, up to 16 s */
     int64_t duration_ms; /* 0 for no end */
     bool ends_feed;
 };

@@ -15,7 +15,7 @@
 #define LARGEST_NUMBER (INT64_C(1) << 53)
 #define ATTACH_FREQUENCY 999
 #define MIN_INTERVAL_MS 100
-#define FIRST_ATTACH_INTERVAL_MS 1000
+#define ATTACH_INTERVAL_MS 1000
 
 struct form_flags {
     bool detail, threads;
@@ -218,8 +218,8 @@ bool request_attach(struct session *session, json_t *request, GError **error)
     sampling->frequency = frequency;
     options.form = form_of(flags);
     if (!options.rhythm.interval_ms) {
-        options.rhythm.interval_ms = FIRST_ATTACH_INTERVAL_MS;
-        options.rhythm.adapts = true;
+        options.rhythm.interval_ms = ATTACH_INTERVAL_MS;
+        options.rhythm.thrifty = true;
         job.patient = true;
     }
     return start_attach(session, job, &options, error);

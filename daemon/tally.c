@@ -53,7 +53,8 @@ static void count(struct tally *tally, const struct image *image, const struct s
         callers = (struct frame_run){result->frames + 1, result->count - 1};
     }
     struct frame kernel[MAX_KERNEL_FRAMES];
-    counts_add(tally->counts, &stack, callers, kernel_frames(sample, kernel));
+    tally->totals.stored_frames +=
+        counts_add(tally->counts, &stack, callers, kernel_frames(sample, kernel));
 }
 
 bool tally_try(struct tally *tally, const struct image *image, const struct sample *sample)

@@ -9,6 +9,7 @@ struct tally_totals {
     uint64_t samples;
     uint64_t incomplete;
     uint64_t kernel_only;
+    uint64_t stored_frames; /* which is what naming and sending cost */
 };
 
 struct tally {

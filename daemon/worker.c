@@ -262,6 +262,7 @@ void worker_add_totals(struct worker *worker, struct tally_totals *totals, uint6
     pthread_mutex_lock(&worker->lock);
     totals->samples += worker->shown_totals.samples;
     totals->incomplete += worker->shown_totals.incomplete;
+    totals->stored_frames += worker->shown_totals.stored_frames;
     totals->kernel_only += worker->shown_totals.kernel_only;
     *dropped += worker->shown_dropped;
     pthread_mutex_unlock(&worker->lock);

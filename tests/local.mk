@@ -17,7 +17,7 @@ check-programs: all
 
 # BENCH names some of them, as in: make bench BENCH='cost export'
 bench: check-programs
-	$(subst G_SLICE=always-malloc,,$(test_environment)) $(PYTHON) $(srcdir)/tests/bench/run.py $(BENCH)
+	+$(subst G_SLICE=always-malloc,,$(test_environment)) $(PYTHON) $(srcdir)/tests/bench/run.py $(BENCH)
 
 .PHONY: check-programs bench
 

@@ -16,7 +16,7 @@
 
 struct session {
     const struct capture *capture;
-    struct profile *profile;
+    struct profile *profile; /* NULL until the first window */
     int signals;
     int64_t start_us;
     int64_t missed_windows;
@@ -95,14 +95,22 @@ static void show_progress(const struct session *session, const json_t *reply)
             lost);
 }
 
+static bool add_window(struct session *session, const json_t *reply, GError **error)
+{
+    if (!session->profile)
+        return (session->profile = profile_from_json(reply, error)) != NULL;
+    if (!profile_merge_json(session->profile, reply, NULL, error))
+        return false;
+    profile_limit_windows(session->profile, MAX_WINDOWS);
+    return true;
+}
+
 static bool handle_reply(struct session *session, const json_t *reply, GError **error)
 {
     const char *type = protocol_type(reply);
-    if (g_str_equal(type, "window")) {
-        if (!profile_merge_json(session->profile, reply, NULL, error))
-            return false;
-        profile_limit_windows(session->profile, MAX_WINDOWS);
-    } else if (g_str_equal(type, "progress")) {
+    if (g_str_equal(type, "window"))
+        return add_window(session, reply, error);
+    if (g_str_equal(type, "progress")) {
         show_progress(session, reply);
     } else if (g_str_equal(type, "missed")) {
         session->missed_windows += (int64_t)number_in(reply, "windows");
@@ -160,7 +168,6 @@ struct profile *capture_run(const struct capture *capture, json_t *request, GErr
         return NULL;
 
     struct session session = {.capture = capture,
-                              .profile = profile_new(),
                               .signals = signalfd(-1, &signals, SFD_CLOEXEC),
                               .start_us = g_get_monotonic_time()};
     g_autoptr(GError) failure = NULL;
@@ -169,11 +176,10 @@ struct profile *capture_run(const struct capture *capture, json_t *request, GErr
 
     if (capture->live_line)
         fputs(ERASE_LINE, stderr);
-    if (profile_sizes(session.profile).windows == 0 && (failure || session.daemon_gone)) {
+    if (!session.profile) {
         if (!failure)
             g_set_error(&failure, CLI_ERROR, EXIT_NO_DAEMON, "profd has gone, and sent nothing");
         g_propagate_error(error, g_steal_pointer(&failure));
-        profile_free(session.profile);
         return NULL;
     }
     if (failure)

@@ -70,7 +70,7 @@ def find_profilers() -> list[Profiler]:
              "-o", "out.json.gz", "--"]], samply_counts))
     if perf:
         profilers.append(Profiler("perf record + script", lambda rate, stack: [
-            [perf, "record", "-N", "-e", "cpu-clock", "-F", str(rate),
+            [perf, "record", "-N", "--no-bpf-event", "-e", "cpu-clock", "-F", str(rate),
              f"--call-graph=dwarf,{stack}", "-o", "perf.data", "--"],
             [perf, "script", "--no-inline", "-i", "perf.data"]], perf_counts))
     return profilers

@@ -14,9 +14,9 @@
 #define ZLIB_HEADER_SIZE 2
 #define INPUT_SIZE (32 << 10)
 /* Up to this size, keeping all that has been passed is cheaper than being able to go back. */
-#define KEEP_ALL_BLOCKS 128
+#define KEEP_ALL_BLOCKS 24
 #define MAX_CHECKPOINTS 256
-#define MIN_CHECKPOINT_SPACING 8
+#define MIN_CHECKPOINT_SPACING 12
 
 struct checkpoint {
     struct inflate_state state;
@@ -27,6 +27,7 @@ struct lazy_section {
     struct stored_section stored;
     uint8_t *memory;
     size_t block_count, next_block, resident_blocks;
+    size_t allowed_blocks, furthest_block, returns; /* see make_room() */
     size_t spacing; /* blocks between checkpoints; 0 if every block is kept */
     GPtrArray *checkpoints;
 
@@ -135,11 +136,26 @@ static void seek(struct lazy_section *section, size_t block)
         inflate_next_block(section, discarded);
 }
 
+/* One pass through a section needs little of it at a time. More is allowed if it keeps going back.
+ */
+static void make_room(struct lazy_section *section, size_t block)
+{
+    section->returns += block < section->furthest_block;
+    section->furthest_block = MAX(section->furthest_block, block);
+    if (section->resident_blocks < section->allowed_blocks)
+        return;
+    if (section->returns > section->allowed_blocks / 4 &&
+        section->allowed_blocks < max_resident_blocks)
+        section->allowed_blocks = MIN(2 * section->allowed_blocks, max_resident_blocks);
+    else
+        drop_blocks(section);
+    section->returns = 0;
+}
+
 static void bring_in(struct lazy_section *section, size_t block)
 {
     if (section->spacing) {
-        if (section->resident_blocks >= max_resident_blocks)
-            drop_blocks(section);
+        make_room(section, block);
         seek(section, block);
     }
     while (section->next_block <= block)
@@ -169,6 +185,7 @@ void lazy_section_add(const struct stored_section *stored, uint8_t *memory)
     section->stored = *stored;
     section->memory = memory;
     section->block_count = (stored->size + LAZY_BLOCK_SIZE - 1) / LAZY_BLOCK_SIZE;
+    section->allowed_blocks = KEEP_ALL_BLOCKS;
     section->checkpoints = g_ptr_array_new();
     if (stored->compression == COMPRESSION_ZSTD) {
         section->zstd = ZSTD_createDStream(); /* whose state cannot be saved */
