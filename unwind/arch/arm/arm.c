@@ -16,6 +16,7 @@
 #define SIGNAL_VFP_OFFSET 232
 #define SIGINFO_SIZE 128
 #define VFP_MAGIC 0x56465001
+#define DUMMY_MAGIC 0xb0d9ed01 /* comes first if the kernel knows of iWMMXt */
 
 #define MOVS_R0_R4 0xe1b00004
 #define BNE 0x1a
@@ -114,7 +115,7 @@ static bool jit_rule(const struct jit_frame *frame, struct rule *rule)
         uint64_t tag;
 
         if (target_read_word(frame->input, frame->sp + skipped + SIGNAL_VFP_OFFSET, 4, &tag) &&
-            tag == VFP_MAGIC) {
+            (tag == VFP_MAGIC || tag == DUMMY_MAGIC)) {
             signal_frame_rule(&architecture_arm, SIGNAL_REGISTERS_OFFSET + skipped, rule);
             return true;
         }

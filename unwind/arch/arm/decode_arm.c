@@ -38,7 +38,9 @@ static void decode_data_immediate(uint32_t word, struct instruction *instruction
 
 static void decode_miscellaneous(uint32_t word, struct instruction *instruction)
 {
-    if ((word & 0x0ffffff0) == 0x012fff10) /* bx */
+    if (word == 0xe12fff1c) /* bx ip, as in veneers and lazy binding */
+        instruction->control = CONTROL_TAIL_CALL;
+    else if ((word & 0x0ffffff0) == 0x012fff10) /* bx */
         arm_emit_compute(instruction, OPERATION_SET, ARM_PC, bits(word, 3, 0), 0);
     else if ((word & 0x0ffffff0) == 0x012fff30)
         instruction->control = CONTROL_CALL;

@@ -8,6 +8,7 @@
 #define MAX_WORDS 32
 #define CONVINCING 16
 #define FULL_WEIGHT 8
+#define THUMB_BX_PC 0x4778 /* starts a veneer, which goes on in Arm mode */
 
 static gint by_address(gconstpointer a, gconstpointer b)
 {
@@ -60,15 +61,16 @@ static bool is_arm_exit(uint32_t word)
 {
     return (word & 0xfffffff0) == 0xe12fff10 || (word & 0xfffff017) == 0xe8bd8010 ||
            word == 0xe8bd8800 || word == 0xe8bd8008 || word == 0xe49df004 || word == 0xe08cf00f ||
-           (word & 0xffdff000) == 0xe59cf000;
+           word == 0xe51ff004 || (word & 0xffdff000) == 0xe59cf000;
 }
 
-/* bx lr or pop {..., pc}, in either half. */
+/* bx lr or pop {..., pc} in either half; pop.w {..., lr}; b with padding after it. */
 static bool is_thumb_exit(uint32_t word)
 {
     return bits(word, 15, 0) == 0x4770 || bits(word, 31, 16) == 0x4770 ||
            bits(word, 15, 8) == 0xbd || bits(word, 31, 24) == 0xbd ||
-           (word & 0xe000ffff) == 0x8000e8bd;
+           (word & 0xe000ffff) == 0x8000e8bd || (word & 0xe000ffff) == 0x4000e8bd ||
+           (word & 0xfffff800) == 0xbf00e000;
 }
 
 /*
@@ -83,7 +85,7 @@ static int evidence_for_arm(uint32_t word)
 
     if (is_arm_exit(word) || bits(word, 27, 0) == 0x12fff1e)
         return CONVINCING;
-    if (is_thumb_exit(word) || bits(word, 15, 0) == 0x4778) /* bx pc starts a veneer */
+    if (is_thumb_exit(word) || bits(word, 15, 0) == THUMB_BX_PC)
         return bits(word, 15, 8) == 0xbd && condition == 0xe ? -2 : -CONVINCING;
     if (bits(word, 31, 20) == 0 || bits(word, 31, 20) == 0xfff) /* a literal */
         return 0;
@@ -104,6 +106,9 @@ bool arm_looks_like_thumb(struct code *code, uint64_t address)
     bool ends_ahead = false, ends_behind = false;
     int evidence = 0;
 
+    if (bits(code_word(code, address - 4), 15, 0) == THUMB_BX_PC &&
+        bits(code_word(code, address), 31, 28) == 0xe)
+        return false;
     /* Outwards from the address. Past a return may lie the other mode, so that counts for less. */
     for (unsigned i = 0; i < MAX_WORDS && ABS(evidence) < FULL_WEIGHT * CONVINCING; i++) {
         uint32_t ahead = code_word(code, address + 4 * (uint64_t)i);

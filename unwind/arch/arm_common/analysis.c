@@ -112,8 +112,8 @@ static bool is_in_frame(const struct instruction_set *set, const struct rule *ru
            bit(set->frame_pointers | 1U << set->sp, rule->cfa.base % REGISTER_COUNT);
 }
 
-static bool rule_from_fde_start(struct code *code, uint64_t address, rule_source_fn *cfi,
-                                struct rule *rule)
+static enum prologue_result rule_from_fde_start(struct code *code, uint64_t address,
+                                                rule_source_fn *cfi, struct rule *rule)
 {
     struct extent function;
     struct prologue_match match;
@@ -121,10 +121,10 @@ static bool rule_from_fde_start(struct code *code, uint64_t address, rule_source
     /* The out-of-line part of a function starts with a frame in place. */
     if (!cfi_function_at(code->binary, address, &function) ||
         !cfi(code->binary, site_at(function.start, false), rule) || !is_frameless(code->set, rule))
-        return false;
+        return PROLOGUE_NOTHING;
     prologue_follow(code, function.start | (address & 1), address, false, CFI_CHECK_BUDGET, &match);
     *rule = match.rule;
-    return match.result == PROLOGUE_REACHES;
+    return match.result;
 }
 
 bool analysis_checked_cfi(struct code *code, uint64_t address, bool is_return, rule_source_fn *cfi,
@@ -137,18 +137,30 @@ bool analysis_checked_cfi(struct code *code, uint64_t address, bool is_return, r
         rule->registers[code->set->sp].kind == LOCATION_SAME)
         rule->registers[code->set->sp] = location_value(
             BASE_CFA, offset_add(rule->pc.offset, binary_architecture(code->binary)->word_size));
-    if (is_return || rule->kind != RULE_CALL)
+    if (is_return || rule->kind == RULE_SIGNAL)
         return true;
 
     struct rule seen;
     enum forward_result forward = forward_rule(code, address, CFI_CHECK_BUDGET, &seen);
     bool is_sure = forward == FORWARD_RETURN;
 
+    /* glibc's way into main is a jump that lies within the entry point's FDE. */
+    if (rule->kind == RULE_ROOT) {
+        if (forward >= FORWARD_PROLOGUE && is_frameless(code->set, &seen))
+            *rule = seen;
+        return true;
+    }
     /* Code that goes on to call without saving lr has a frame, whatever the tables say. */
     if (forward == FORWARD_NOTHING && is_frameless(code->set, rule))
         is_sure = forward_rule_across_calls(code, address, false, CFI_CHECK_BUDGET, &seen);
-    if (!is_sure && (forward != FORWARD_NOTHING || !is_in_frame(code->set, rule)))
-        is_sure = rule_from_fde_start(code, address, cfi, &seen);
+    if (!is_sure && (forward != FORWARD_NOTHING || !is_in_frame(code->set, rule))) {
+        enum prologue_result result = rule_from_fde_start(code, address, cfi, &seen);
+
+        is_sure = result == PROLOGUE_REACHES;
+        /* longjmp has its target in lr, and still the old sp. */
+        if (result == PROLOGUE_LOST && forward == FORWARD_NOTHING && is_frameless(code->set, rule))
+            rule->pc = location_unknown();
+    }
     if (is_sure && !(location_equal(seen.cfa, rule->cfa) && location_equal(seen.pc, rule->pc)))
         *rule = seen;
     return true;

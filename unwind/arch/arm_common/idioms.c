@@ -42,7 +42,7 @@ static bool is_in_entry(struct code *code, uint64_t address, bool is_return)
     struct instruction instruction;
     unsigned calls = 0;
 
-    if (entry == 0 || (address | 1) - entry > MAX_ENTRY_BYTES)
+    if (entry == 0 || (address | 1) - (entry | 1) - is_return > MAX_ENTRY_BYTES)
         return false;
     while (position.address - entry < MAX_ENTRY_BYTES && !code_saves_link(code, position.address)) {
         code_decode(code, &position, &instruction);

@@ -216,6 +216,8 @@ static void try_entry(struct code *code, uint64_t entry, uint64_t address, bool 
         describe_frame(code->set, &survey, survey.reached ? &survey.at_site : &survey.in_body,
                        &found.rule))
         *match = found;
+    else if (is_known && survey.reached && found.rule.kind == RULE_CALL)
+        match->result = PROLOGUE_LOST;
 }
 
 void prologue_follow(struct code *code, uint64_t entry, uint64_t address, bool is_return,

@@ -5,6 +5,7 @@
 
 enum prologue_result {
     PROLOGUE_NOTHING,
+    PROLOGUE_LOST, /* from a known entry: the return address is gone by the site */
     /* No path was seen, as to a computed goto's label. The rule is for the function's body. */
     PROLOGUE_BEFORE, /* the site comes after all that was seen of that function */
     PROLOGUE_AROUND,
