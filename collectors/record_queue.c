@@ -2,6 +2,8 @@
 
 /* A recording with no rounds, or huge ones, is sorted in pieces of this size. */
 #define MAX_COPIED_BYTES (512U << 20)
+#define PREFETCH_BYTES 1536
+#define CACHE_LINE_BYTES 64
 
 struct queued_record {
     uint64_t time_ns;
@@ -24,6 +26,13 @@ static int compare_times(const void *a, const void *b)
     return (first->time_ns > second->time_ns) - (first->time_ns < second->time_ns);
 }
 
+/* A recording is far larger than any cache, and its reader waits for little else than memory. */
+static void prefetch(const struct perf_event_header *record)
+{
+    for (size_t at = 0; at < PREFETCH_BYTES; at += CACHE_LINE_BYTES)
+        __builtin_prefetch((const char *)record + at);
+}
+
 static void deliver_until(struct record_queue *queue, uint64_t time_ns)
 {
     /* The sort is stable, which matters to the records that have no time. */
@@ -34,6 +43,8 @@ static void deliver_until(struct record_queue *queue, uint64_t time_ns)
             &g_array_index(queue->waiting, struct queued_record, done);
         if (next->time_ns > time_ns)
             break;
+        if (done + 1 < queue->waiting->len)
+            prefetch(next[1].record);
         queue->deliver(next->record, queue->context);
         if (next->copied) {
             queue->copied_bytes -= next->record->size;

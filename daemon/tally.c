@@ -57,6 +57,13 @@ static void count(struct tally *tally, const struct image *image, const struct s
         counts_add(tally->counts, &stack, callers, kernel_frames(sample, kernel));
 }
 
+/* Inside exec, the registers point at code and a stack that are both gone. */
+static bool is_between_programs(const struct sample *sample, const struct unwind_result *result)
+{
+    return sample->in_kernel && sample->regions[0].size == 0 && result->count == 0 &&
+           result->verdict == VERDICT_UNMAPPED;
+}
+
 bool tally_try(struct tally *tally, const struct image *image, const struct sample *sample)
 {
     bool has_user_state = sample_has_user_state(sample);
@@ -66,9 +73,10 @@ bool tally_try(struct tally *tally, const struct image *image, const struct samp
         unwinder_walk(tally->unwinder, &tally->input, &tally->result);
         if (tally->result.needs_load)
             return false;
-    } else {
-        tally->result = (struct unwind_result){.verdict = VERDICT_WHOLE};
+        has_user_state = !is_between_programs(sample, &tally->result);
     }
+    if (!has_user_state)
+        tally->result = (struct unwind_result){.verdict = VERDICT_WHOLE};
     count(tally, image, sample);
 
     /* Only names can tell for sure that a task is in exec or exit, so these totals estimate it. */
