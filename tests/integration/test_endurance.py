@@ -177,6 +177,7 @@ def test_soak(daemon, build, public_path):
           f"samples of {samples_due(daemon.cgroup):.0f} due, {ledger.lost} lost, "
           f"{ledger.incomplete:.0f} incomplete; in the middle and last thirds {memory_then:.1f} "
           f"and {memory_now:.1f} MB, {files_then:.0f} and {files_now:.0f} descriptors")
+    print("MB over time:", *(f"{reading:.1f}" for reading in memory))
 
     assert ledger.chains == {CHAIN}
     assert ledger.samples + ledger.lost == pytest.approx(samples_due(daemon.cgroup), rel=0.25)
