@@ -13,6 +13,7 @@ libprofctl_a_SOURCES += \
 	profctl/functions.c profctl/functions.h \
 	profctl/gathering.c profctl/gathering.h \
 	profctl/input.c profctl/input.h \
+	profctl/renaming.c profctl/renaming.h \
 	profctl/output.c profctl/output.h \
 	profctl/formats/folded_read.c profctl/formats/folded_read.h \
 	profctl/formats/folded_write.c \

@@ -1,4 +1,5 @@
 libproto_a_SOURCES += \
+	proto/client.c proto/client.h \
 	proto/filter.c proto/filter.h \
 	proto/intern.c proto/intern.h \
 	proto/profile.c proto/profile.h \
@@ -6,6 +7,7 @@ libproto_a_SOURCES += \
 	proto/profile_json.h proto/profile_json_read.c proto/profile_json_write.c \
 	proto/profile_merge.c proto/profile_merge.h \
 	proto/profile_totals.c proto/profile_totals.h \
+	proto/protocol.c proto/protocol.h \
 	proto/text.c proto/text.h
 
 check_PROGRAMS += tests/unit/test_profile

@@ -6,8 +6,7 @@ libcollectors_a_SOURCES += \
 	collectors/bpf/probe.c collectors/bpf/probe.h \
 	collectors/bpf/settings.h \
 	collectors/bpf/wait_probe.c collectors/bpf/wait_probe.h \
-	collectors/bpf/waits.c collectors/bpf/waits.h \
-	collectors/sampler_probe.c
+	collectors/bpf/waits.c collectors/bpf/waits.h
 
 bpf_programs = collectors/bpf/programs
 bpf_sources = $(addprefix $(bpf_programs)/,namer.bpf.c sampler.bpf.c sweep.bpf.c switches.bpf.c)

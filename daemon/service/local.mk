@@ -1,5 +1,4 @@
 libdaemon_a_SOURCES += \
-	daemon/stream_request.c daemon/stream_request.h \
 	daemon/service/access.c daemon/service/access.h \
 	daemon/service/budget.c daemon/service/budget.h \
 	daemon/service/cgroup_dir.c daemon/service/cgroup_dir.h \
