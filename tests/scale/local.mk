@@ -10,3 +10,6 @@ tests_scale_replay_host_LDFLAGS = $(AM_LDFLAGS) \
 	-Wl,--wrap=procfs_online_cpus,--wrap=procfs_open,--wrap=kill,--wrap=ioctl,--wrap=epoll_watch \
 	-Wl,--wrap=privileged_open_event,--wrap=privileged_map_ring,--wrap=privileged_acquire_view
 endif
+
+check_PROGRAMS += tests/unit/test_mappings
+tests_unit_test_mappings_LDADD = $(daemon_libs) $(CMOCKA_LIBS)
