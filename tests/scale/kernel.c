@@ -8,6 +8,7 @@
 #include <sys/ioctl.h>
 #include <sys/mman.h>
 
+#include "collectors/clock.h"
 #include "collectors/descriptor.h"
 #include "collectors/privileged.h"
 #include "daemon/mailbox.h"
@@ -28,6 +29,7 @@ WRAP(privileged_map_ring);
 WRAP(privileged_acquire_view);
 
 static unsigned cpu_count;
+static uint64_t flushing_ns[RING_PROCESSES + 1];
 static GPtrArray *rings; /* in the order of mapping: each CPU's samples, then its processes */
 
 void kernel_set_cpus(unsigned count)
@@ -126,9 +128,16 @@ void kernel_write(unsigned cpu, enum ring_use use, uint32_t type, uint16_t misc,
 
 void kernel_flush(enum ring_use use)
 {
+    uint64_t start_ns = monotonic_ns();
     for (unsigned cpu = 0; cpu < cpu_count; cpu++)
         eventfd_write(ring_of(cpu, use)->fd, 1);
     for (unsigned cpu = 0; cpu < cpu_count; cpu++)
         while (ring_room(ring_of(cpu, use)) < ring_of(cpu, use)->size)
             g_usleep(POLL_US);
+    flushing_ns[use] += monotonic_ns() - start_ns;
+}
+
+uint64_t kernel_flushing_ns(enum ring_use use)
+{
+    return flushing_ns[use];
 }

@@ -43,7 +43,7 @@ struct replay {
     uint64_t slices;
 
     /* Since the start. */
-    uint64_t written, right, wrong, lost, stacks, nodes, json_bytes, json_ns, draining_ns;
+    uint64_t written, right, wrong, lost, stacks, nodes, json_bytes, json_ns;
 };
 
 static uint64_t cpu_ns(clockid_t clock)
@@ -101,9 +101,7 @@ static void play_window(struct replay *replay)
         kernel_flush(RING_PROCESSES);
         host_sample(replay->host, frequency);
         replay->written += (uint64_t)frequency * size.cpus;
-        uint64_t start_ns = monotonic_ns();
         kernel_flush(RING_SAMPLES);
-        replay->draining_ns += monotonic_ns() - start_ns;
         await_counting(replay);
     }
     job_cut(replay->job, false);
@@ -177,7 +175,7 @@ static void report(struct replay *replay)
     add_integer(line, "stacks", replay->stacks);
     add_integer(line, "nodes", replay->nodes);
     add_integer(line, "json_bytes", replay->json_bytes);
-    add_integer(line, "draining_ns", replay->draining_ns);
+    add_integer(line, "draining_ns", kernel_flushing_ns(RING_SAMPLES));
     add_integer(line, "workers", stats.workers);
     add_integer(line, "ring_bytes", job_sampler_info(replay->job)->ring_bytes);
     add_integer(line, "heap_bytes", heap_bytes());
