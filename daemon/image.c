@@ -2,10 +2,29 @@
 
 #include <string.h>
 
+/* What a thread and its process were called until a rename. */
+struct former_name {
+    uint64_t until_ns;
+    char name[COMM_SIZE];
+    struct identity *identity;
+};
+
 struct thread {
     char name[COMM_SIZE];
     uint64_t ended_ns;
+    GArray *former_names; /* oldest first; NULL until the first rename */
 };
+
+static void release_former_name(void *former)
+{
+    identity_unref(((struct former_name *)former)->identity);
+}
+
+static void thread_free(void *thread)
+{
+    g_clear_pointer(&((struct thread *)thread)->former_names, g_array_unref);
+    g_free(thread);
+}
 
 static void release_mapping(void *mapping)
 {
@@ -30,7 +49,7 @@ struct image *image_new(struct identity *identity, uint64_t from_ns)
     image->identity = identity;
     image->mappings = g_array_new(false, false, sizeof(struct mapping));
     g_array_set_clear_func(image->mappings, release_mapping);
-    image->threads = g_hash_table_new_full(NULL, NULL, NULL, g_free);
+    image->threads = g_hash_table_new_full(NULL, NULL, NULL, thread_free);
     publish(image, from_ns);
     return image;
 }
@@ -169,6 +188,50 @@ void image_name_thread(struct image *image, uint32_t tid, const char *name)
     g_hash_table_insert(image->threads, GUINT_TO_POINTER(tid), thread);
 }
 
+void image_rename_thread(struct image *image, uint32_t tid, const char *name, uint64_t time_ns)
+{
+    struct thread *thread = find_thread(image, tid);
+    if (!thread || thread->ended_ns != FOREVER) {
+        image_name_thread(image, tid, name);
+        return;
+    }
+    if (!thread->former_names) {
+        thread->former_names = g_array_new(false, false, sizeof(struct former_name));
+        g_array_set_clear_func(thread->former_names, release_former_name);
+    }
+    struct former_name former = {.until_ns = time_ns, .identity = identity_ref(image->identity)};
+    memcpy(former.name, thread->name, sizeof former.name);
+    g_array_append_val(thread->former_names, former);
+    memset(thread->name, 0, sizeof thread->name);
+    g_strlcpy(thread->name, name, sizeof thread->name);
+    image->renamed_ns = time_ns;
+}
+
+/* How many of its former names had ended by then. */
+static unsigned names_ended_by(const struct thread *thread, uint64_t time_ns)
+{
+    unsigned low = 0, high = thread->former_names->len;
+    while (low < high) {
+        unsigned middle = (low + high) / 2;
+        if (g_array_index(thread->former_names, struct former_name, middle).until_ns <= time_ns)
+            low = middle + 1;
+        else
+            high = middle;
+    }
+    return low;
+}
+
+/* Returns NULL if the present name held at that time. */
+static const struct former_name *former_name_at(const struct thread *thread, uint64_t time_ns)
+{
+    if (!thread || !thread->former_names)
+        return NULL;
+    unsigned index = names_ended_by(thread, time_ns);
+    return index < thread->former_names->len
+               ? &g_array_index(thread->former_names, struct former_name, index)
+               : NULL;
+}
+
 static void end_thread(struct image *image, struct thread *thread, uint64_t time_ns)
 {
     if (!thread || thread->ended_ns != FOREVER)
@@ -191,15 +254,31 @@ void image_end(struct image *image, uint64_t time_ns)
         end_thread(image, thread, time_ns);
 }
 
-const char *image_thread_name(const struct image *image, uint32_t tid)
+const char *image_thread_name(const struct image *image, uint32_t tid, uint64_t time_ns)
 {
     const struct thread *thread = find_thread(image, tid);
-    return thread ? thread->name : image->identity->comm;
+    const struct former_name *former = former_name_at(thread, time_ns);
+    return former ? former->name : thread ? thread->name : image->identity->comm;
 }
 
-static gboolean ended_before(void *tid G_GNUC_UNUSED, void *thread, void *time_ns)
+struct identity *image_identity(const struct image *image, uint64_t time_ns)
 {
-    return ((struct thread *)thread)->ended_ns < *(uint64_t *)time_ns;
+    if (time_ns >= image->renamed_ns)
+        return image->identity;
+    const struct former_name *former =
+        former_name_at(find_thread(image, image->identity->pid), time_ns);
+    return former ? former->identity : image->identity;
+}
+
+/* Returns true if nothing is left of it. */
+static gboolean sweep_thread(void *tid G_GNUC_UNUSED, void *value, void *context)
+{
+    struct thread *thread = value;
+    uint64_t time_ns = *(uint64_t *)context;
+    unsigned ended = thread->former_names ? names_ended_by(thread, time_ns) : 0;
+    if (ended > 0)
+        g_array_remove_range(thread->former_names, 0, ended);
+    return thread->ended_ns < time_ns;
 }
 
 bool image_sweep(struct image *image, uint64_t time_ns)
@@ -210,7 +289,7 @@ bool image_sweep(struct image *image, uint64_t time_ns)
     if (image->mappings->len != image->space.count)
         publish(image, 0);
 
-    g_hash_table_foreach_remove(image->threads, ended_before, &time_ns);
+    g_hash_table_foreach_remove(image->threads, sweep_thread, &time_ns);
     return g_hash_table_size(image->threads) > 0;
 }
 

@@ -23,7 +23,8 @@ struct image {
     GArray *mappings;    /* that `space` shows; each owner is a struct code */
     GHashTable *threads; /* by tid */
     unsigned running_threads;
-    struct code *jit; /* NULL until anonymous memory is mapped */
+    uint64_t renamed_ns; /* the last time that any thread was */
+    struct code *jit;    /* NULL until anonymous memory is mapped */
 
     /* For the table's writer alone. */
     struct view *view; /* inherited until `own_view` */
@@ -46,11 +47,15 @@ void image_copy_mappings(struct image *image, const struct image *parent, uint64
 
 /* Adds the thread if it is new. */
 void image_name_thread(struct image *image, uint32_t tid, const char *name);
+void image_rename_thread(struct image *image, uint32_t tid, const char *name, uint64_t time_ns);
 void image_end_thread(struct image *image, uint32_t tid, uint64_t time_ns);
 void image_end(struct image *image, uint64_t time_ns);
 
 /* COMM_SIZE bytes, padded with NULs. The process's name if the thread is unknown. */
-const char *image_thread_name(const struct image *image, uint32_t tid);
+const char *image_thread_name(const struct image *image, uint32_t tid, uint64_t time_ns);
+
+/* A process gets a new identity when its main thread is renamed. */
+struct identity *image_identity(const struct image *image, uint64_t time_ns);
 
 /* Forgets what ended before `time_ns`. Returns false if no thread is left. */
 bool image_sweep(struct image *image, uint64_t time_ns);

@@ -84,7 +84,8 @@ static struct image *start_image(struct process_table *table, const struct proce
 static void apply_fork(struct process_table *table, const struct process_event *event)
 {
     const struct image *parent = process_table_find(table, event->parent_pid, FOREVER);
-    const char *comm = parent ? image_thread_name(parent, event->parent_tid) : UNKNOWN_COMM;
+    const char *comm =
+        parent ? image_thread_name(parent, event->parent_tid, FOREVER) : UNKNOWN_COMM;
     struct image *child = start_image(table, event, comm, parent, event->time_ns);
     if (parent)
         image_copy_mappings(child, parent, event->time_ns);
@@ -92,7 +93,7 @@ static void apply_fork(struct process_table *table, const struct process_event *
 
 static void apply_rename(struct image *image, const struct process_event *event)
 {
-    image_name_thread(image, event->tid, event->comm);
+    image_rename_thread(image, event->tid, event->comm, event->time_ns);
     if (event->tid != event->pid || g_str_equal(image->identity->comm, event->comm))
         return;
     struct identity *renamed = identity_new(event->pid, event->comm, image->identity);
@@ -116,7 +117,7 @@ static void apply(struct process_table *table, const struct process_event *event
         start_image(table, event, event->comm, image, event->time_ns);
         break;
     case PROCESS_FORK:
-        image_name_thread(image, event->tid, image_thread_name(image, event->parent_tid));
+        image_name_thread(image, event->tid, image_thread_name(image, event->parent_tid, FOREVER));
         break;
     case PROCESS_RENAME:
         apply_rename(image, event);

@@ -38,14 +38,15 @@ static void count(struct tally *tally, const struct image *image, const struct s
 {
     const struct unwind_result *result = &tally->result;
     struct counted_stack stack = {
-        .identity = image->identity,
+        .identity = image_identity(image, sample->time_ns),
         .verdict = result->verdict,
         .kind = sample->kind,
         .jit_time_ns = result->has_jit ? sample->time_ns | (JIT_TIME_STEP_NS - 1) : 0,
         .samples = 1,
         .period = sample->period,
     };
-    memcpy(stack.thread, image_thread_name(image, sample->tid), sizeof stack.thread);
+    memcpy(stack.thread, image_thread_name(image, sample->tid, sample->time_ns),
+           sizeof stack.thread);
     struct frame_run callers = {0};
     if (result->count > 0) {
         stack.has_leaf = true;

@@ -187,3 +187,11 @@ def test_ordinary_user_with_an_old_locked_memory_limit(build, nobody, public_pro
 def test_private_daemon_leaves_nothing_behind(cgroup):
     run(cgroup.wrap([paths.PROFCTL, "record", "-o", os.devnull, "true"]))
     assert not (cgroup.path / "cgroup.procs").read_text()
+
+
+def test_samples_keep_the_name_that_the_process_had_then(build):
+    names = ["one", "two", "three"]
+    steps = [word for name in names for word in ("rename", name)]
+    stacks = record([build("names/changes.c"), *steps], "--threads").through("in_thread")
+    counts = [stacks.through(f"{name}/{name}").total() for name in names]
+    assert min(counts) > stacks.total() / 5, stacks
