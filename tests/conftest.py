@@ -15,7 +15,7 @@ import paths
 
 def pytest_unconfigure(config):
     reporter = config.pluginmanager.get_plugin("terminalreporter")
-    if not reporter or hasattr(config, "workerinput"):
+    if not reporter:
         return
     passed, failed, errors, skipped = (len(reporter.stats.get(outcome, []))
                                        for outcome in ("passed", "failed", "error", "skipped"))
