@@ -35,6 +35,12 @@ def record_script(script, *words, **options):
     return record(["sh", "-ec", script, "sh", *words], **options)
 
 
+def record_in_namespaces(script):
+    """Runs it thrice: on a busy machine a process of 20 ms can end before the daemon has a CPU."""
+    return record_script('for run in 1 2 3; do unshare --mount --pid --fork sh -ec "$1"; done',
+                         script)
+
+
 def test_inlined_frames_and_lines_reach_the_profile(make, tmp_path):
     harness.profctl("record", "-o", tmp_path / "p.json", "--", make("app"))
     assert str(paths.PROGRAMS / "names/inlining.c") in (tmp_path / "p.json").read_text()
@@ -46,9 +52,10 @@ def test_inlined_frames_and_lines_reach_the_profile(make, tmp_path):
 def test_another_binary_at_the_same_path_in_a_namespace(root, make, milliseconds):
     host, inside = make("host/app", "on_host"), make("inside/app", "inside")
     split(inside, inside.with_name("app.debug"), link=True)
-    stacks = record(["unshare", "--mount", "--pid", "--fork", "sh", "-ec",
-                     f"mount --bind {inside.parent} {host.parent}; {host} {milliseconds}"])
-    assert hottest(stacks) == ("inside", *INLINED)
+    stacks = record_in_namespaces(
+        f"mount --bind {inside.parent} {host.parent}; {host} {milliseconds}")
+    assert hottest(stacks.through("main")) == ("inside", *INLINED)
+    assert not stacks.through("on_host")
 
 
 def test_container_on_overlayfs(root, make, public_path):
@@ -57,11 +64,12 @@ def test_container_on_overlayfs(root, make, public_path):
     link = build_id_path(public_path / "image", binary)
     link.parent.mkdir(parents=True)
     link.symlink_to(f"/store/{debug_file.name}")
-    stacks = record(["unshare", "--mount", "--pid", "--fork", "sh", "-ec", f"""
-        cd {public_path}; mkdir layers root; mount -t tmpfs none layers; mkdir layers/up layers/work
+    stacks = record_in_namespaces(f"""
+        cd {public_path}; mkdir -p layers root
+        mount -t tmpfs none layers; mkdir layers/up layers/work
         mount -t overlay -o lowerdir=image,upperdir=layers/up,workdir=layers/work none root
-        exec /usr/sbin/chroot root /bin/app 20"""])
-    assert hottest(stacks) == ("contained", *INLINED)
+        exec /usr/sbin/chroot root /bin/app 20""")
+    assert hottest(stacks.through("main")) == ("contained", *INLINED)
 
 
 @pytest.mark.parametrize("change", ["rm {old}", "mv {new} {old}"])
