@@ -82,18 +82,17 @@ FLOOR = Profiler("floor", lambda rate, _: [[str(OWN_TIME.with_name("floor")), st
 
 def memory_of(pid: int, spared: str) -> int:
     """Resident bytes of a process and its descendants, with their rings, short of the target."""
-    with contextlib.suppress(OSError):
+    with contextlib.suppress(OSError, IndexError):
         if Path(f"/proc/{pid}/comm").read_text().strip() == spared:
             return 0
-        kilobytes, ring = 0, False
-        for line in Path(f"/proc/{pid}/smaps").read_text().splitlines():
-            if not line.split()[0].endswith(":"):
-                ring = line.endswith("[perf_event]")
-            elif line.startswith("Size:" if ring else "Pss:"):
-                kilobytes += int(line.split()[1])
+        kilobytes = int(Path(f"/proc/{pid}/smaps_rollup").read_text().split("Pss:")[1].split()[0])
+        # Recent kernels leave rings out of that figure.
+        maps = Path(f"/proc/{pid}/maps").read_text()
+        rings = sum(int(end, 16) - int(start, 16) for start, end in
+                    set(re.findall(r"^(\w+)-(\w+) .*\[perf_event\]$", maps, flags=re.M)))
         children = [child for task in Path(f"/proc/{pid}/task").iterdir()
                     for child in (task / "children").read_text().split()]
-        return 1024 * kilobytes + sum(memory_of(int(child), spared) for child in children)
+        return 1024 * kilobytes + rings + sum(memory_of(int(child), spared) for child in children)
     return 0
 
 
