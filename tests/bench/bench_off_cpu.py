@@ -12,7 +12,7 @@ sys.path.insert(0, str(Path(__file__).resolve().parents[1]))
 import harness  # noqa: E402
 import paths  # noqa: E402
 
-ROUNDS = 5
+ROUNDS = 9
 PING_PONG_MS = 300
 PERF = ["perf", "record", "-q", "-e", "context-switches", "-c", "1", "--call-graph", "dwarf"]
 
