@@ -1,5 +1,7 @@
 #include "daemon/image.h"
 
+#include "unwind/bisect.h"
+
 #include <string.h>
 
 /* What a thread and its process were called until a rename. */
@@ -77,15 +79,7 @@ static struct mapping *mapping_at(const struct image *image, unsigned index)
 /* The index of the first mapping that starts above `address`. */
 static unsigned index_above(const struct image *image, uint64_t address)
 {
-    unsigned low = 0, high = image->mappings->len;
-    while (low < high) {
-        unsigned middle = low + (high - low) / 2;
-        if (mapping_at(image, middle)->start <= address)
-            low = middle + 1;
-        else
-            high = middle;
-    }
-    return low;
+    return COUNT_LEADING(i, image->mappings->len, mapping_at(image, i)->start <= address);
 }
 
 /* No mapping before this index both holds now and reaches `address`. */
@@ -210,15 +204,8 @@ void image_rename_thread(struct image *image, uint32_t tid, const char *name, ui
 /* How many of its former names had ended by then. */
 static unsigned names_ended_by(const struct thread *thread, uint64_t time_ns)
 {
-    unsigned low = 0, high = thread->former_names->len;
-    while (low < high) {
-        unsigned middle = (low + high) / 2;
-        if (g_array_index(thread->former_names, struct former_name, middle).until_ns <= time_ns)
-            low = middle + 1;
-        else
-            high = middle;
-    }
-    return low;
+    const struct former_name *names = (const void *)thread->former_names->data;
+    return COUNT_LEADING(i, thread->former_names->len, names[i].until_ns <= time_ns);
 }
 
 /* Returns NULL if the present name held at that time. */

@@ -9,6 +9,7 @@
 #include "unwind/rule.h"
 
 struct binary;
+struct instruction_set;
 struct unwind_input;
 
 /*
@@ -66,13 +67,14 @@ struct architecture {
     uint8_t link_register;
     uint8_t mode_mask; /* the bit of a code address that selects the instruction set, or 0 */
     const char *const *register_names;
+    const struct instruction_set *instruction_set; /* of the Arm architectures */
 
     /* Optional. The bits of a return address that pointer authentication leaves alone. */
     uint64_t (*address_mask)(const struct unwind_input *input);
 
     /* Asked in order until one answers. Ends with NULL. */
     rule_source_fn *const *sources;
-    /* Asked when the first answer leads nowhere. Usually the last of `sources` too. */
+    /* Asked when the first answer leads nowhere. It goes by the code alone. */
     rule_source_fn *analyse;
     /* Whether a call ends at `site`. */
     bool (*follows_call)(struct binary *binary, struct code_site site);

@@ -117,6 +117,17 @@ struct extent binary_segment(const struct binary *binary, uint32_t type)
     return (struct extent){0};
 }
 
+bool binary_loaded_segment(const struct binary *binary, size_t index, struct extent *segment)
+{
+    for (size_t i = 0; i < binary->segment_count; i++) {
+        if (binary->segments[i].p_type == PT_LOAD && index-- == 0) {
+            *segment = segment_extent(&binary->segments[i]);
+            return true;
+        }
+    }
+    return false;
+}
+
 struct extent binary_section(const struct binary *binary, const char *name)
 {
     const struct extent *extent = g_hash_table_lookup(binary->sections, name);

@@ -40,6 +40,9 @@ struct extent binary_segment(const struct binary *binary, uint32_t type);
 /* The addresses of a section that is loaded with the program. Empty if none. */
 struct extent binary_section(const struct binary *binary, const char *name);
 
+/* The addresses of the segment number `index` among those that are loaded. False past the last. */
+bool binary_loaded_segment(const struct binary *binary, size_t index, struct extent *segment);
+
 /* The executable segment that holds `address`. Empty if none. */
 struct extent binary_code_at(const struct binary *binary, uint64_t address);
 

@@ -14,6 +14,7 @@ libunwind_a_SOURCES += \
 	unwind/arch/x86_64/x86_64.c unwind/arch/x86_64/x86_64.h \
 	unwind/architecture.c unwind/architecture.h \
 	unwind/binary.c unwind/binary.h \
+	unwind/bisect.h \
 	unwind/cfi/debug_frame.c unwind/cfi/debug_frame.h \
 	unwind/cfi/entry.c unwind/cfi/entry.h \
 	unwind/cfi/expression.c unwind/cfi/expression.h \

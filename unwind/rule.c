@@ -63,7 +63,9 @@ const char *rule_source_name(const struct rule *rule)
 
 static void describe_sum(GString *text, struct location location, const struct architecture *arch)
 {
-    g_string_append(text, location.base == BASE_CFA ? "cfa" : arch->register_names[location.base]);
+    g_string_append(text, location.base == BASE_CFA  ? "cfa"
+                          : location.base == BASE_PC ? "pc"
+                                                     : arch->register_names[location.base]);
     if (location.offset)
         g_string_append_printf(text, "%+d", location.offset);
 }

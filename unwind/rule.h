@@ -13,7 +13,9 @@
 #include "unwind/arch.h"
 
 #define NO_REGISTER 0xff
-#define BASE_CFA 0xfe /* in place of a register: the canonical frame address */
+/* In place of a register: the canonical frame address, and for `pc` alone the frame's own site. */
+#define BASE_CFA 0xfe
+#define BASE_PC 0xfd
 
 enum location_kind {
     LOCATION_SAME, /* this frame has not touched the register */
@@ -58,6 +60,7 @@ enum rule_flag {
     RULE_OR_ROOT = 1 << 3,          /* just after clone: a root if register 0, the result, is 0 */
     RULE_CALLS_SWITCH = 1 << 4,     /* the callee may have a RULE_SWITCH, which looks for this */
     RULE_FRAMELESS_CALLER = 1 << 5, /* the caller has only its return address on the stack */
+    RULE_IF_INTACT = 1 << 6, /* only while the saved sp is the CFA and the saved lr is `pc` */
 };
 
 struct rule {

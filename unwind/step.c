@@ -37,10 +37,14 @@ static uint64_t stack_pointer(const struct walk *walk)
 static enum verdict evaluate(const struct walk *walk, struct location location, uint64_t cfa,
                              uint64_t *address, uint64_t *value)
 {
-    bool from_cfa = location.base == BASE_CFA;
-    if (location.kind < LOCATION_VALUE || (!from_cfa && !(walk->state.known >> location.base & 1)))
+    if (location.kind < LOCATION_VALUE)
         return VERDICT_NO_REGISTER;
-    *address += from_cfa ? cfa : walk->state.value[location.base];
+    if (location.base >= BASE_PC)
+        *address += location.base == BASE_CFA ? cfa : walk->state.site.address;
+    else if (walk->state.known >> location.base & 1)
+        *address += walk->state.value[location.base];
+    else
+        return VERDICT_NO_REGISTER;
     *address = *value = wrapped(walk, *address + location.offset);
     if (location.kind == LOCATION_VALUE ||
         target_read_word(walk->input, *address, walk->arch->word_size, value))
@@ -128,6 +132,9 @@ enum verdict walk_apply(struct walk *walk, const struct rule *rule, struct walk_
         return verdict;
 
     restore_registers(walk, rule, cfa, caller);
+    if (rule->flags & RULE_IF_INTACT &&
+        (caller->value[walk->arch->sp] != cfa || caller->value[walk->arch->link_register] != value))
+        return VERDICT_NO_REGISTER;
     caller->site = walk_return_site(walk, value);
     caller->frameless = rule->flags & RULE_FRAMELESS_CALLER;
     if (rule->kind == RULE_SIGNAL)
@@ -139,8 +146,10 @@ enum verdict walk_apply(struct walk *walk, const struct rule *rule, struct walk_
 static bool descends(const struct walk *walk, const struct attempt *attempt)
 {
     uint64_t sp = attempt->caller.value[walk->arch->sp];
+    bool must_move = walk->state.site.is_return && attempt->rule->pc.base != BASE_PC;
+
     return attempt->rule->kind == RULE_CALL && !(attempt->rule->flags & RULE_NEW_STACK) &&
-           (sp < stack_pointer(walk) || (sp == stack_pointer(walk) && walk->state.site.is_return));
+           (sp < stack_pointer(walk) || (sp == stack_pointer(walk) && must_move));
 }
 
 static enum verdict check(struct walk *walk, struct attempt *attempt)
@@ -252,6 +261,11 @@ static void report(const struct walk *walk, const struct attempt *attempt)
 static bool end(struct walk *walk, enum verdict verdict)
 {
     walk->verdict = verdict;
+    /* Only a root bears out a caller that was deduced rather than read. */
+    if (walk->read_count && verdict != VERDICT_WHOLE) {
+        walk->count = walk->read_count;
+        walk->verdict = verdict == VERDICT_STACK_CUT ? verdict : VERDICT_NO_REGISTER;
+    }
     return false;
 }
 
@@ -303,6 +317,8 @@ bool walk_step(struct walk *walk)
         report(walk, &attempt);
     if (attempt.verdict != STEP_TAKEN || !attempt.found || walk->needs_load)
         return end(walk, attempt.verdict);
+    if (attempt.rule->pc.base == BASE_PC && !walk->read_count)
+        walk->read_count = walk->count;
     walk->state = attempt.caller;
     return attempt.ends_stack ? end_at_planted_root(walk) : true;
 }

@@ -1,5 +1,7 @@
 #include "unwind/target.h"
 
+#include "unwind/bisect.h"
+
 #include <glib.h>
 #include <string.h>
 
@@ -42,16 +44,9 @@ bool target_read_word(const struct unwind_input *input, uint64_t address, unsign
 const struct mapping *target_mapping(const struct unwind_input *input, uint64_t address)
 {
     const struct mapping *mappings = input->space->mappings;
-    size_t low = 0, high = input->space->count;
-    while (low < high) {
-        size_t middle = low + (high - low) / 2;
-        if (mappings[middle].start <= address)
-            low = middle + 1;
-        else
-            high = middle;
-    }
-    while (low--) {
-        const struct mapping *mapping = &mappings[low];
+    size_t below = COUNT_LEADING(i, input->space->count, mappings[i].start <= address);
+    while (below--) {
+        const struct mapping *mapping = &mappings[below];
         /* Mappings that hold at one time do not overlap, so none further down can match. */
         if (mapping_holds_at(mapping, input->time_ns))
             return address < mapping->end ? mapping : NULL;

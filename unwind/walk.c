@@ -218,7 +218,7 @@ void walk_reset(struct walk *walk)
     walk->state.known = registers->known;
     memcpy(walk->state.value, registers->value, walk->arch->register_count * sizeof(uint64_t));
     walk->count = walk->deferred_count = walk->descents = 0;
-    walk->jit_frames = 0;
+    walk->jit_frames = walk->read_count = 0;
     walk->code.size = 0;
 
     /* Another CPU has written the stack, and each read depends on the one before. */

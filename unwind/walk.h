@@ -46,6 +46,7 @@ struct walk {
     struct dso *needs_load;
     struct walk_state state;
 
+    size_t read_count; /* the frames before the first whose address was deduced, or 0 */
     unsigned descents; /* steps that did not move up the stack */
     struct code_range code;
     uint32_t mapping_hints[1 << WALK_HINT_BITS];

@@ -44,7 +44,8 @@ struct moment {
 struct doubt {
     uint64_t step;
     enum category category;
-    GArray *addresses;
+    guint depth;       /* of the true stack, without the frames of signal handlers */
+    GArray *addresses; /* of the callers, likewise */
     char *place, *details;
 };
 
@@ -149,6 +150,18 @@ static enum outcome compare(const struct unwind_input *input, const struct unwin
     return is_prefix && result->count == truth->len + 1 ? RIGHT : WRONG;
 }
 
+/* How many callers are right, up to and with the outermost of them that a signal interrupted. */
+static size_t callers_in_handlers(const struct unwind_result *result, const GArray *truth)
+{
+    size_t count = 0;
+    for (size_t i = 0; i < truth->len && i + 1 < result->count &&
+                       space_frame_address(&result->frames[i + 1]) == expected_address(truth, i);
+         i++)
+        if (!g_array_index(truth, struct shadow_frame, truth->len - 1 - i).called)
+            count = i + 1;
+    return count;
+}
+
 static void judge_sample(struct judge_thread *thread, const struct unwind_input *input,
                          const GArray *truth, enum category category)
 {
@@ -162,9 +175,11 @@ static void judge_sample(struct judge_thread *thread, const struct unwind_input 
         return;
     }
     struct doubt *doubt = g_new(struct doubt, 1);
-    *doubt = (struct doubt){thread->steps, category, g_array_new(FALSE, FALSE, sizeof(uint64_t)),
+    size_t handled = callers_in_handlers(&result, truth);
+    *doubt = (struct doubt){thread->steps,           category,
+                            truth->len - handled,    g_array_new(FALSE, FALSE, sizeof(uint64_t)),
                             g_steal_pointer(&place), g_steal_pointer(&details)};
-    for (size_t i = 1; i < result.count; i++) {
+    for (size_t i = 1 + handled; i < result.count; i++) {
         uint64_t address = space_frame_address(&result.frames[i]);
         g_array_append_val(doubt->addresses, address);
     }
@@ -191,15 +206,24 @@ static bool foresaw_leap(const struct doubt *doubt, const GArray *truth, uint64_
     return right;
 }
 
+static bool is_in_handler(const struct doubt *doubt, const GArray *truth)
+{
+    return truth->len > doubt->depth &&
+           !g_array_index(truth, struct shadow_frame, doubt->depth).called;
+}
+
+/* Time stands still for a doubt while a signal is handled. */
 static void review_doubts(struct judge_thread *thread, uint64_t pc)
 {
+    const GArray *truth = thread->shadow->frames;
     bool leapt = thread->leaps != thread->shadow->leaps;
     thread->leaps = thread->shadow->leaps;
+    for (GList *link = thread->doubts.head; link; link = link->next)
+        ((struct doubt *)link->data)->step += is_in_handler(link->data, truth);
     for (const struct doubt *doubt; (doubt = g_queue_peek_head(&thread->doubts));) {
-        if (!leapt && thread->steps - doubt->step < MAX_LEAP_STEPS)
+        if (is_in_handler(doubt, truth) || (!leapt && thread->steps - doubt->step < MAX_LEAP_STEPS))
             break;
-        settle_doubt(thread,
-                     leapt && foresaw_leap(doubt, thread->shadow->frames, pc) ? RIGHT : WRONG);
+        settle_doubt(thread, leapt && foresaw_leap(doubt, truth, pc) ? RIGHT : WRONG);
     }
 }
 

@@ -7,6 +7,7 @@
 #include <dwarf.h>
 #include <stdlib.h>
 
+#include "unwind/bisect.h"
 #include "unwind/cfi/debug_frame.h"
 #include "unwind/dso_private.h"
 
@@ -125,15 +126,7 @@ static uint64_t row_function(const struct cfi_index *index, size_t row)
 
 static size_t rows_up_to(const struct cfi_index *index, uint64_t address)
 {
-    size_t low = 0, high = index->count;
-    while (low < high) {
-        size_t middle = low + (high - low) / 2;
-        if (row_function(index, middle) <= address)
-            low = middle + 1;
-        else
-            high = middle;
-    }
-    return low;
+    return COUNT_LEADING(i, index->count, row_function(index, i) <= address);
 }
 
 static bool read_row(struct cfi_index *index, size_t row, struct fde *fde)

@@ -3,6 +3,7 @@
 
 #include <string.h>
 
+#include "unwind/bisect.h"
 #include "unwind/cursor.h"
 #include "unwind/dso_private.h"
 
@@ -137,18 +138,16 @@ bool go_function_at(struct binary *binary, uint64_t address, struct go_function 
     const struct pclntab *table = binary_part(binary, &pclntab_part);
     if (!table)
         return false;
-    uint64_t low = 0, high = table->function_count; /* the last row marks the end */
-    while (high - low > 1) {
-        uint64_t middle = low + (high - low) / 2;
-        if (table->text + read_row(binary, table, middle, 0) <= address)
-            low = middle;
-        else
-            high = middle;
-    }
-    uint64_t start = read_row(binary, table, low, 0), end = read_row(binary, table, high, 0);
+    size_t count = COUNT_LEADING(i, table->function_count,
+                                 table->text + read_row(binary, table, i, 0) <= address);
+    if (count == 0)
+        return false;
+    /* One more row marks the end of the last function. */
+    uint64_t start = read_row(binary, table, count - 1, 0), end = read_row(binary, table, count, 0);
     function->code = (struct extent){table->text + start, end > start ? end - start : 0};
     return extent_holds(function->code, address) &&
-           read_record(binary, table, table->functions + read_row(binary, table, low, 1), function);
+           read_record(binary, table, table->functions + read_row(binary, table, count - 1, 1),
+                       function);
 }
 
 /* A table of values is pairs of varints: a zigzag change of value, then a change of address. */

@@ -9,6 +9,7 @@
 #include <string.h>
 #include <unistd.h>
 
+#include "unwind/bisect.h"
 #include "unwind/symbols/demangle.h"
 #include "unwind/symbols/names.h"
 
@@ -145,16 +146,9 @@ static bool is_own_code(const struct kernel_namer *namer, uint64_t address)
 
 static const char *find(const struct kernel_namer *namer, uint64_t address)
 {
-    size_t low = 0, high = namer->symbols->len;
+    size_t count = COUNT_LEADING(i, namer->symbols->len, symbol_at(namer, i)->address <= address);
+    const struct kernel_symbol *symbol = count ? symbol_at(namer, count - 1) : NULL;
 
-    while (low < high) {
-        size_t middle = low + (high - low) / 2;
-        if (symbol_at(namer, middle)->address <= address)
-            low = middle + 1;
-        else
-            high = middle;
-    }
-    const struct kernel_symbol *symbol = low ? symbol_at(namer, low - 1) : NULL;
     if (!symbol || symbol->name == NO_NAME ||
         (!is_own_code(namer, address) && address - symbol->address >= MAX_LOADED_SYMBOL_SIZE))
         return NULL;

@@ -64,6 +64,13 @@ static bool analyse(struct binary *binary, struct code_site site, struct rule *r
            analysis_rule(CODE_OF(binary), site.address, site.is_return, NULL, rule);
 }
 
+static bool second_opinion(struct binary *binary, struct code_site site, struct rule *rule)
+{
+    return (site.address % 4 == 0 &&
+            sole_caller_rule(CODE_OF(binary), site.address, site.is_return, rule)) ||
+           analyse(binary, site, rule);
+}
+
 static bool follows_call(struct binary *binary, struct code_site site)
 {
     return site.address % 2 == 0 && code_follows_call(CODE_OF(binary), site.address);
@@ -115,9 +122,10 @@ const struct architecture architecture_aarch64 = {
     .fp = AARCH64_FP,
     .link_register = AARCH64_LR,
     .register_names = register_names,
+    .instruction_set = &aarch64_instruction_set,
     .address_mask = address_mask,
     .sources = sources,
-    .analyse = analyse,
+    .analyse = second_opinion,
     .follows_call = follows_call,
     .ends_coroutine = ends_coroutine,
     .function_start = function_start,

@@ -1,6 +1,8 @@
 /* Groups are those of the A64 encoding index in the Armv8-A manual. */
 #include "unwind/arch/aarch64/decode.h"
 
+#include "unwind/arch/arm_common/code.h"
+
 #define ZERO_REGISTER AARCH64_SP
 
 static void overwrite(struct instruction *instruction, unsigned reg)
@@ -67,7 +69,7 @@ static void decode_branch_or_system(uint32_t word, struct instruction *instructi
     unsigned group = bits(word, 30, 25);
 
     if (group >> 1 == 5 && bit(word, 31)) {
-        instruction->control = CONTROL_CALL;
+        emit_call(instruction, sign_extend(word << 2, 28));
     } else if (group >> 1 == 5) {
         emit_jump(instruction, sign_extend(word << 2, 28));
     } else if (!bit(word, 30) || !bit(word, 31)) { /* tbz has the shorter reach */
@@ -194,6 +196,27 @@ static enum prologue_role role(uint32_t word, bool thumb)
     return pushes || (word & 0xff80001f) == 0xd100001f ? ROLE_MAKES_ROOM : ROLE_NONE; /* sub sp */
 }
 
+static int64_t adr_distance(uint32_t word)
+{
+    return sign_extend(bits(word, 23, 5) << 2 | bits(word, 30, 29), 21);
+}
+
+/* adr, or the add after an adrp. */
+static uint64_t computed_address(struct code *code, uint64_t address)
+{
+    uint32_t word = code_word(code, address);
+
+    if ((word & 0x9f000000) == 0x10000000)
+        return address + adr_distance(word);
+    for (unsigned back = 4; word >> 22 == 0x244 && back <= MAX_PAIR_BYTES; back += 4) {
+        uint32_t first = code_word(code, address - back);
+
+        if ((first & 0x9f00001f) == (0x90000000 | bits(word, 9, 5)))
+            return (((address - back) >> 12) + adr_distance(first)) << 12 | bits(word, 21, 10);
+    }
+    return 0;
+}
+
 const struct instruction_set aarch64_instruction_set = {
     .sp = AARCH64_SP,
     .lr = AARCH64_LR,
@@ -203,4 +226,5 @@ const struct instruction_set aarch64_instruction_set = {
     .frame_pointers = 1U << AARCH64_FP,
     .decode = decode,
     .role = role,
+    .computed_address = computed_address,
 };

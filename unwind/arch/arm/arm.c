@@ -18,6 +18,7 @@
 #define VFP_MAGIC 0x56465001
 #define DUMMY_MAGIC 0xb0d9ed01 /* comes first if the kernel knows of iWMMXt */
 
+#define THROW_FRAME_SIZE 72
 #define MOVS_R0_R4 0xe1b00004
 #define BNE 0x1a
 
@@ -46,14 +47,22 @@ static bool idiom_rule(struct code *code, uint64_t address, bool is_return, stru
 }
 
 /*
- * libgcc's _Unwind_RaiseException and its like save every register and hand that block to the
- * unwinder proper, which overwrites it with those of outer frames. They end by reloading lr.
+ * libgcc's _Unwind_RaiseException and its like save every register in a block, and end by
+ * reloading lr. The search for a handler works on a copy, but the delivery overwrites the block
+ * with the registers of outer frames, and the return address is then gone.
  */
-static bool is_throwing(struct code *code, struct code_site site)
+static bool throw_rule(struct code *code, struct code_site site, struct rule *rule)
 {
-    return site.is_return &&
-           code_word(code, site.address) == (site.mode ? 0xe040f8dd : 0xe59de040) &&
-           code_word(code, site.address + 4) == (site.mode ? 0x4770b012 : 0xe28dd048);
+    if (!site.is_return || code_word(code, site.address) != (site.mode ? 0xe040f8dd : 0xe59de040) ||
+        code_word(code, site.address + 4) != (site.mode ? 0x4770b012 : 0xe28dd048))
+        return false;
+    *rule = RULE_INIT(RULE_CALL, SOURCE_ANALYSIS);
+    rule->flags = RULE_IF_INTACT;
+    rule->cfa = location_value(ARM_SP, THROW_FRAME_SIZE);
+    rule->registers[ARM_SP] = location_memory(BASE_CFA, -12);
+    rule->registers[ARM_LR] = location_memory(BASE_CFA, -8);
+    rule->pc = location_memory(BASE_CFA, -4);
+    return true;
 }
 
 /* One source for all, since each needs the mode. */
@@ -63,9 +72,7 @@ static bool find_rule(struct binary *binary, struct code_site site, struct rule 
     uint64_t address = address_with_mode(code, site);
     struct rule body;
 
-    if (is_throwing(code, site))
-        return false;
-    return idiom_rule(code, address, site.is_return, rule) ||
+    return throw_rule(code, site, rule) || idiom_rule(code, address, site.is_return, rule) ||
            analysis_checked_cfi(code, address, site.is_return, eh_frame_rule, rule) ||
            analysis_checked_cfi(code, address, site.is_return, debug_frame_rule, rule) ||
            analysis_rule(code, address, site.is_return,
@@ -75,9 +82,10 @@ static bool find_rule(struct binary *binary, struct code_site site, struct rule 
 static bool analyse(struct binary *binary, struct code_site site, struct rule *rule)
 {
     struct code *code = CODE_OF(binary);
+    uint64_t address = address_with_mode(code, site);
 
-    return !is_throwing(code, site) &&
-           analysis_rule(code, address_with_mode(code, site), site.is_return, NULL, rule);
+    return throw_rule(code, site, rule) || sole_caller_rule(code, address, site.is_return, rule) ||
+           analysis_rule(code, address, site.is_return, NULL, rule);
 }
 
 static bool follows_call(struct binary *binary, struct code_site site)
@@ -141,6 +149,7 @@ const struct architecture architecture_arm = {
     .link_register = ARM_LR,
     .mode_mask = 1,
     .register_names = register_names,
+    .instruction_set = &arm_instruction_set,
     .sources = sources,
     .analyse = analyse,
     .follows_call = follows_call,

@@ -201,6 +201,46 @@ static bool is_instruction(struct code *code, uint64_t address)
     return !is_literal(code, address);
 }
 
+/* The value that a register was last given by a literal or by movw. */
+static bool find_constant(struct code *code, uint64_t address, unsigned reg, uint32_t *value)
+{
+    struct instruction earlier;
+    const struct operation *first = earlier.operations;
+
+    for (unsigned back = 0; (back += code_alignment(address)) <= MAX_PAIR_BYTES;) {
+        code_decode(code, &(struct position){.address = address - back}, &earlier);
+        if (earlier.literal_size == 4 && bit(earlier.overwritten, reg)) {
+            *value = code_word(code, earlier.literal);
+            return true;
+        }
+        if (earlier.operation_count == 1 && first->kind == OPERATION_SET && first->reg == reg &&
+            first->base == NO_REGISTER) {
+            *value = first->operand;
+            return true;
+        }
+    }
+    return false;
+}
+
+/* add with pc, or movt. */
+static uint64_t computed_address(struct code *code, uint64_t address)
+{
+    uint32_t word = code_word(code, address), value;
+    struct instruction movt;
+
+    if (address & 1 ? (word & 0xff78) == 0x4478 : (word & 0x0fff0ff0) == 0x008f0000) {
+        unsigned reg = address & 1 ? bit(word, 7) << 3 | bits(word, 2, 0) : bits(word, 3, 0);
+        uint32_t pc = address & 1 ? address + 3 : address + 8;
+
+        return find_constant(code, address, reg, &value) ? pc + value : 0;
+    }
+    code_decode(code, &(struct position){.address = address}, &movt);
+    if (movt.operation_count == 1 && movt.operations->kind == OPERATION_SET_UPPER &&
+        find_constant(code, address, movt.operations->reg, &value))
+        return (uint32_t)movt.operations->operand << 16 | bits(value, 15, 0);
+    return 0;
+}
+
 const struct instruction_set arm_instruction_set = {
     .sp = ARM_SP,
     .lr = ARM_LR,
@@ -210,6 +250,7 @@ const struct instruction_set arm_instruction_set = {
     .frame_pointers = 1U << ARM_R7 | 1U << ARM_FP,
     .decode = decode,
     .role = role,
+    .computed_address = computed_address,
     .is_literal = is_literal,
     .is_instruction = is_instruction,
 };

@@ -63,6 +63,9 @@ static void decode_data_register(uint32_t word, struct instruction *instruction)
         instruction->control = CONTROL_TABLE;
         instruction->target = instruction->address + 8;
         instruction->table_entry_size = 4;
+    } else if ((word & 0xfffffff0) == 0xe08ff000 && rm != ARM_IP) {
+        /* add pc, pc, rm enters an unrolled loop, all through which the frame is the same. */
+        emit_jump(instruction, 8);
     } else if (word == 0xe08cf00f || word == 0xe08ff00c) { /* a veneer's add pc, ip, pc */
         instruction->control = CONTROL_TAIL_CALL;
     } else if (word == 0xe1a00000) {
@@ -143,8 +146,8 @@ static void decode_media(uint32_t word, struct instruction *instruction)
 
 static void decode_unconditional(uint32_t word, struct instruction *instruction)
 {
-    if (bits(word, 27, 25) == 5)
-        instruction->control = CONTROL_CALL;
+    if (bits(word, 27, 25) == 5) /* blx, into Thumb code */
+        emit_call(instruction, 9 + sign_extend(word << 2 | bit(word, 24) << 1, 26));
     else if ((word & 0x0f100000) == 0x04000000)
         arm_decode_vector_transfer(word, instruction);
     else if (bits(word, 27, 24) == 0xf)
@@ -180,7 +183,7 @@ void arm_decode(uint32_t word, struct instruction *instruction)
     else if (group == 4)
         arm_decode_multiple(word, instruction);
     else if (group == 5 && bit(word, 24))
-        instruction->control = CONTROL_CALL;
+        emit_call(instruction, 8 + sign_extend(word << 2, 26));
     else if (group == 5)
         emit_jump(instruction, 8 + sign_extend(word << 2, 26));
     else if (bits(word, 27, 24) == 0xf)

@@ -218,12 +218,14 @@ static void decode_wide_branch(uint32_t word, struct instruction *instruction)
 {
     uint32_t sign = bit(word, 26), j1 = bit(word, 13), j2 = bit(word, 11);
     uint32_t low = bits(word, 10, 0) << 1;
+    uint32_t far = sign << 12 | (j1 == sign) << 11 | (j2 == sign) << 10 | bits(word, 25, 16);
+    int32_t distance = 4 + sign_extend(far << 12 | low, 25);
 
-    if (bit(word, 14)) {
-        instruction->control = CONTROL_CALL;
+    if (bit(word, 14)) { /* blx goes into Arm code, counting from a whole word */
+        emit_call(instruction,
+                  distance - (bit(word, 12) ? 0 : (int32_t)(instruction->address % 4)));
     } else if (bit(word, 12)) {
-        uint32_t high = sign << 12 | (j1 == sign) << 11 | (j2 == sign) << 10 | bits(word, 25, 16);
-        emit_jump(instruction, 4 + sign_extend(high << 12 | low, 25));
+        emit_jump(instruction, distance);
     } else if (bits(word, 25, 23) != 7) {
         uint32_t high = sign << 8 | j2 << 7 | j1 << 6 | bits(word, 21, 16);
         emit_jump(instruction, 4 + sign_extend(high << 12 | low, 21));

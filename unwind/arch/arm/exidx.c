@@ -5,6 +5,7 @@
 
 #include "unwind/arch/arm/decode.h"
 #include "unwind/arch/arm_common/model.h"
+#include "unwind/bisect.h"
 #include "unwind/cursor.h"
 
 #define ENTRY_SIZE 8
@@ -75,24 +76,22 @@ static uint32_t follow_offset(uint32_t place, uint32_t word)
     return place + sign_extend(word, 31);
 }
 
+static bool begins_by(struct binary *binary, uint32_t entry, uint32_t address)
+{
+    uint32_t word;
+
+    return read_word(binary, entry, &word) && (follow_offset(entry, word) & ~1U) <= address;
+}
+
 /* An entry holds until the next begins. Returns the address of its second word. */
 static bool find_entry(struct binary *binary, uint32_t address, uint32_t *place)
 {
     struct extent table = binary_segment(binary, PT_ARM_EXIDX);
-    uint32_t low = 0, high = table.size / ENTRY_SIZE;
+    size_t count = COUNT_LEADING(i, (uint32_t)table.size / ENTRY_SIZE,
+                                 begins_by(binary, table.start + i * ENTRY_SIZE, address));
 
-    while (low < high) {
-        uint32_t middle = low + (high - low) / 2, entry = table.start + middle * ENTRY_SIZE, word;
-
-        if (!read_word(binary, entry, &word))
-            return false;
-        if ((follow_offset(entry, word) & ~1U) <= address)
-            low = middle + 1;
-        else
-            high = middle;
-    }
-    *place = table.start + low * ENTRY_SIZE - 4;
-    return low > 0;
+    *place = table.start + count * ENTRY_SIZE - 4;
+    return count > 0;
 }
 
 bool exidx_rule(struct binary *binary, struct code_site site, struct rule *rule)

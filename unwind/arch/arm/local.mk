@@ -16,6 +16,7 @@ libunwind_a_SOURCES += \
 	unwind/arch/arm_common/bodies.c \
 	unwind/arch/arm_common/bodies.h \
 	unwind/arch/arm_common/boundary.c \
+	unwind/arch/arm_common/callers.c \
 	unwind/arch/arm_common/code.c \
 	unwind/arch/arm_common/code.h \
 	unwind/arch/arm_common/flow.c \

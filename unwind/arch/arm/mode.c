@@ -3,6 +3,7 @@
 #include <gelf.h>
 #include <glib.h>
 
+#include "unwind/bisect.h"
 #include "unwind/dso_file.h"
 
 #define MAX_WORDS 32
@@ -128,17 +129,11 @@ bool arm_is_thumb(struct code *code, uint64_t address)
         return true;
 
     const GArray *marks = binary_part(code->binary, &marks_part);
-    guint low = 0, high = marks ? marks->len : 0;
+    size_t count = COUNT_LEADING(i, marks ? marks->len : 0,
+                                 g_array_index(marks, uint32_t, i) <= (address | 1));
 
-    while (low < high) {
-        guint middle = low + (high - low) / 2;
-
-        if (g_array_index(marks, uint32_t, middle) <= (address | 1))
-            low = middle + 1;
-        else
-            high = middle;
-    }
-    return low ? g_array_index(marks, uint32_t, low - 1) & 1 : arm_looks_like_thumb(code, address);
+    return count ? g_array_index(marks, uint32_t, count - 1) & 1
+                 : arm_looks_like_thumb(code, address);
 }
 
 bool thumb_is_second_half(struct code *code, uint64_t address)

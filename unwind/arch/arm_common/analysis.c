@@ -158,7 +158,7 @@ bool analysis_checked_cfi(struct code *code, uint64_t address, bool is_return, r
 
         is_sure = result == PROLOGUE_REACHES;
         /* longjmp has its target in lr, and still the old sp. */
-        if (result == PROLOGUE_LOST && forward == FORWARD_NOTHING && is_frameless(code->set, rule))
+        if (result == PROLOGUE_LOST && forward < FORWARD_PROLOGUE && !is_in_frame(code->set, rule))
             rule->pc = location_unknown();
     }
     if (is_sure && !(location_equal(seen.cfa, rule->cfa) && location_equal(seen.pc, rule->pc)))

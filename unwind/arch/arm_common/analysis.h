@@ -18,6 +18,12 @@ bool analysis_rule(struct code *code, uint64_t address, bool is_return, const st
 bool analysis_checked_cfi(struct code *code, uint64_t address, bool is_return, rule_source_fn *cfi,
                           struct rule *rule);
 
+/*
+ * For a function that never returns. `pc` is unknown if its return address is gone and cannot be
+ * deduced. The first use reads the whole binary.
+ */
+bool sole_caller_rule(struct code *code, uint64_t address, bool is_return, struct rule *rule);
+
 /* The program's entry point, and the code around clone's system call. */
 bool root_rule(struct code *code, uint64_t address, bool is_return, struct rule *rule);
 

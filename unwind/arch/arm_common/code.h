@@ -8,6 +8,7 @@
 
 #define CODE_BUFFER_SIZE 512
 #define MAX_PROLOGUE_BYTES 64
+#define MAX_PAIR_BYTES 512 /* between two instructions that make one address */
 #define MAX_FUNCTION_BYTES (UINT64_C(128) * 1024)
 
 struct code {

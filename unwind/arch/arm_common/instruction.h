@@ -34,7 +34,7 @@ enum control {
     CONTROL_NEXT,
     CONTROL_PADDING, /* goes on too, but may be there only for alignment */
     CONTROL_SYSTEM_CALL,
-    CONTROL_CALL,
+    CONTROL_CALL,      /* of `target`, which is 0 for a call through a register */
     CONTROL_JUMP,      /* to `target` */
     CONTROL_TABLE,     /* through the table at `target` */
     CONTROL_INDIRECT,  /* to PC_REGISTER: a switch, or a tail call */
@@ -82,6 +82,9 @@ struct instruction_set {
     /* `word` is the four bytes at the position. Sets what differs from a four-byte no-op. */
     void (*decode)(uint32_t word, struct position *position, struct instruction *instruction);
     enum prologue_role (*role)(uint32_t word, bool thumb);
+    /* The address that the instruction finishes putting together in a register, or 0. */
+    uint64_t (*computed_address)(struct code *code, uint64_t address);
+
     /* Optional, where code is mixed with constants and with code of other widths. See code.h. */
     bool (*is_literal)(struct code *code, uint64_t address);
     bool (*is_instruction)(struct code *code, uint64_t address);
@@ -113,6 +116,12 @@ static inline void emit_jump(struct instruction *instruction, int64_t distance)
 {
     instruction->control = CONTROL_JUMP;
     instruction->target = instruction->address + distance;
+}
+
+static inline void emit_call(struct instruction *instruction, int64_t distance)
+{
+    emit_jump(instruction, distance);
+    instruction->control = CONTROL_CALL;
 }
 
 static inline bool instruction_goes_on(const struct instruction *instruction)

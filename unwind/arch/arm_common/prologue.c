@@ -217,7 +217,7 @@ static void try_entry(struct code *code, uint64_t entry, uint64_t address, bool 
                        &found.rule))
         *match = found;
     else if (is_known && survey.reached && found.rule.kind == RULE_CALL)
-        match->result = PROLOGUE_LOST;
+        *match = (struct prologue_match){PROLOGUE_LOST, entry, found.rule};
 }
 
 void prologue_follow(struct code *code, uint64_t entry, uint64_t address, bool is_return,
