@@ -71,6 +71,15 @@ def samply_allowed():
         PARANOIA.write_text(before)
 
 
+def go_build(directory, output, *arguments, arch=""):
+    """`arch` is Debian's name for another architecture to build for."""
+    environment = os.environ | {"GOCACHE": str(paths.BUILD / "go-cache"), "GOARM": "7",
+                                "GOPATH": str(output.parent), "GOARCH": arch.removesuffix("hf")}
+    subprocess.run(["go", "build", "-buildvcs=false", "-o", output, *arguments], cwd=directory,
+                   env=environment, check=True)
+    return output
+
+
 class Stacks(collections.Counter):
     """Counts by stack, each a tuple that starts with the process's name."""
 

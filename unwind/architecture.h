@@ -36,7 +36,7 @@ static inline uint64_t code_site_inside(struct code_site site)
 typedef bool rule_source_fn(struct binary *binary, struct code_site site, struct rule *rule);
 
 /* The sources that every architecture can list. */
-rule_source_fn eh_frame_rule, go_rule, debug_frame_rule;
+rule_source_fn eh_frame_rule, debug_frame_rule;
 
 /* A place that control can get to. */
 struct reached_site {

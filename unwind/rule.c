@@ -100,7 +100,7 @@ char *rule_describe(const struct rule *rule, const struct architecture *arch)
     if (rule->kind == RULE_ROOT)
         return g_strdup("root: there is no caller");
     if (rule->kind == RULE_SWITCH)
-        return g_strdup("stack switch: ra is below the frame pointer");
+        return g_strdup("stack switch: ra is on the goroutine's stack");
     GString *text = g_string_new(rule->kind == RULE_SIGNAL ? "resumes: " : "");
     describe_cfa(text, rule, arch);
     describe_location(text, rule->kind == RULE_SIGNAL ? "pc" : "ra", rule->pc, arch);

@@ -37,8 +37,9 @@ enum rule_kind {
     RULE_SIGNAL, /* `pc` was interrupted, on whatever stack */
     RULE_ROOT,   /* there is no caller */
     /*
-     * Go has switched stacks, and the frame pointer belongs to the caller on the other one. The
-     * return address lies somewhere below it.
+     * Go may have switched stacks. On x86-64 the frame pointer belongs to the caller on the other
+     * one, and the return address lies somewhere below it. On Arm the frame is where the copy of
+     * that stack starts, and `cfa` gives its size.
      */
     RULE_SWITCH,
 };

@@ -84,6 +84,42 @@ static void restore_registers(const struct walk *walk, const struct rule *rule, 
         caller->known &= ~(1U << arch->link_register);
 }
 
+/* The rule at a return address, if that follows a call to a function that switches stacks. */
+static const struct rule *rule_after_switch(struct walk *walk, uint64_t word)
+{
+    if (word - walk->code.start >= walk->code.size)
+        return NULL;
+    const struct rule *rule = walk_ask(walk, &walk->code, ASK_RULE, walk_return_site(walk, word));
+    return rule && rule->flags & RULE_CALLS_SWITCH ? rule : NULL;
+}
+
+static bool extends_earlier_region(const struct memory_region *regions, size_t index)
+{
+    const struct memory_region *region = &regions[index];
+    for (size_t i = 0; i < index; i++)
+        if (regions[i].start + regions[i].size == region->start ||
+            region->start + region->size == regions[i].start)
+            return true;
+    return false;
+}
+
+/* A frame on Arm has its return address at sp, and a suspended stack is copied from its own. */
+static enum verdict find_suspended_frame(struct walk *walk, uint64_t *slot, uint64_t *value)
+{
+    unsigned matches = 0;
+    for (size_t i = 0; i < walk->input->region_count; i++) {
+        uint64_t at = i ? walk->input->regions[i].start : stack_pointer(walk), word;
+        if (extends_earlier_region(walk->input->regions, i) ||
+            !target_read_word(walk->input, at, walk->arch->word_size, &word) ||
+            !rule_after_switch(walk, word))
+            continue;
+        *slot = at;
+        *value = word;
+        matches++;
+    }
+    return matches == 1 ? STEP_TAKEN : matches ? VERDICT_NO_RULE : VERDICT_STACK_CUT;
+}
+
 /* Finds the return address, below the frame pointer, of the function that called the switch. */
 static enum verdict find_switch_caller(struct walk *walk, uint64_t *slot, uint64_t *value)
 {
@@ -95,12 +131,8 @@ static enum verdict find_switch_caller(struct walk *walk, uint64_t *slot, uint64
     for (uint64_t at = fp - arch->word_size;
          fp - at < MAX_GO_FRAME_BYTES && target_read_word(walk->input, at, arch->word_size, &word);
          at -= arch->word_size) {
-        if (word - walk->code.start >= walk->code.size)
-            continue;
-        const struct rule *rule =
-            walk_ask(walk, &walk->code, ASK_RULE, walk_return_site(walk, word));
-        if (!rule || !(rule->flags & RULE_CALLS_SWITCH) ||
-            at + arch->word_size + rule->cfa.offset != fp + 2 * arch->word_size)
+        const struct rule *rule = rule_after_switch(walk, word);
+        if (!rule || at + arch->word_size + rule->cfa.offset != fp + 2 * arch->word_size)
             continue;
         *slot = at;
         *value = word;
@@ -119,14 +151,18 @@ enum verdict walk_apply(struct walk *walk, const struct rule *rule, struct walk_
     uint64_t cfa = 0, value = 0;
     enum verdict verdict;
     *read_at = 0;
-    if (rule->kind == RULE_SWITCH) {
+    if (rule->kind == RULE_SWITCH && walk->arch->link_register != NO_REGISTER) {
+        verdict = find_suspended_frame(walk, read_at, &value);
+        cfa = *read_at + rule->cfa.offset;
+    } else if (rule->kind == RULE_SWITCH) {
         verdict = find_switch_caller(walk, read_at, &value);
         cfa = *read_at + walk->arch->word_size;
     } else if ((verdict = find_cfa(walk, rule, &cfa)) == STEP_TAKEN) {
         verdict = evaluate(walk, rule->pc, cfa, read_at, &value);
         *read_at = rule->pc.kind == LOCATION_MEMORY ? *read_at : 0;
     }
-    if (verdict == VERDICT_BAD_FRAME && rule->flags & RULE_NEW_STACK)
+    if ((verdict == VERDICT_BAD_FRAME || rule->pc.kind == LOCATION_UNKNOWN) &&
+        rule->flags & RULE_NEW_STACK)
         return VERDICT_STACK_CUT;
     if (verdict != STEP_TAKEN)
         return verdict;

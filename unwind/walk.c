@@ -87,8 +87,11 @@ enum landing walk_landing(struct walk *walk, struct code_site site)
     struct code_range code = walk->code;
     if (code_site_inside(site) - code.start >= code.size)
         walk_locate(walk, code_site_inside(site), &code);
+    if (code.kind == CODE_UNMAPPED)
+        return LANDING_UNMAPPED;
+    /* An empty range is a binary's data, which the same mapping can cover. */
     if (code.kind != CODE_BINARY)
-        return code.kind == CODE_UNMAPPED ? LANDING_UNMAPPED : LANDING_GOOD;
+        return code.size ? LANDING_GOOD : LANDING_NO_CALL;
     const struct rule *answer = walk_ask(walk, &code, ASK_LANDING, site);
     if (!answer || answer->kind == RULE_CALL)
         return LANDING_GOOD;

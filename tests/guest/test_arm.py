@@ -65,6 +65,38 @@ def test_modes_signals_threads_and_the_vdso(board):
     assert_signals_unwind(record(board, board.build(PROGRAMS / "signals.c", "-O2")))
 
 
+def test_generated_code_with_a_frame_record(board):
+    stacks = record(board, board.build(PROGRAMS / "generated.c", "-O2"))
+    assert_chain(stacks, ("main", "call_generated", "[jit]_[j]", "called_back"))
+    assert stacks.chains("main", "[jit]_[j]") <= {("main", "call_generated", "[jit]_[j]"),
+                                                 ("[incomplete:jit]", "[jit]_[j]")}
+
+
+def test_stripped_go(board):
+    program = harness.go_build(paths.PROGRAMS / "unwinding", board.work / "stacks",
+                               "-ldflags=-s -w", "stacks.go", arch=board.arch)
+    stacks = record(board, f"{board.put(program)} 300")
+    assert_chain(stacks, ("runtime.goexit", "runtime.main", "main.main", "main.compute",
+                          "main.inner"))
+    # Only BPF copies a second stack.
+    if board.arch == "arm64":
+        for callee in "runtime.systemstack", "runtime.nanotime1":
+            across = stacks.through(callee).through("main.main")
+            assert any(stack[-1] != callee for stack in across), f"nothing under {callee}"
+        assert stacks.whole_share() >= 0.97, stacks.incomplete()
+
+
+def test_a_function_that_saves_no_return_address_has_its_only_caller(armhf):
+    program = armhf.build(PROGRAMS / "endless.c", "-O2", compiler="clang")
+    assert_chain(record(armhf, program), ("main", "serve", "work"))
+
+
+def test_with_a_second_way_in_it_is_marked(armhf):
+    program = armhf.build(PROGRAMS / "endless.c", "-O2", "-DALSO_IN_THREAD", compiler="clang")
+    assert record(armhf, program).chains("main", "work") == {
+        ("[incomplete:no-register]", "serve", "work")}
+
+
 def test_cycles_on_aarch64(arm64):
     program = arm64.build(PROGRAMS / "six_functions.c", "-O2", PAC)
     assert_chain(record(arm64, program, "-e cycles"), SIX)

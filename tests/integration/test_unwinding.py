@@ -9,7 +9,7 @@ import subprocess
 import pytest
 
 import harness
-from paths import BUILD, PROGRAMS
+from paths import PROGRAMS
 
 pytestmark = [pytest.mark.usefixtures("root"),
               pytest.mark.skipif(platform.machine() != "x86_64", reason="guests cover Arm")]
@@ -74,16 +74,9 @@ def test_generated_code_without_a_frame_pointer(build, flag):
     assert_only_chain(stacks, ("main", "call_generated", "[jit]_[j]"))
 
 
-def go_build(directory, output, *arguments):
-    environment = os.environ | {"GOCACHE": str(BUILD / "go-cache"), "GOPATH": str(output.parent)}
-    subprocess.run(["go", "build", "-buildvcs=false", "-o", output, *arguments], cwd=directory,
-                   env=environment, check=True)
-    return output
-
-
 @pytest.mark.plain
 def test_stripped_go(tmp_path):
-    program = go_build(SOURCES, tmp_path / "stacks", "-ldflags=-s -w", "stacks.go")
+    program = harness.go_build(SOURCES, tmp_path / "stacks", "-ldflags=-s -w", "stacks.go")
     stacks = harness.record([program, 200])
     assert_only_chain(stacks, ("runtime.main", "main.main", "main.compute", "main.inner"),
                       root="runtime.goexit")
@@ -95,7 +88,7 @@ def test_stripped_go(tmp_path):
 
 @pytest.mark.plain
 def test_go_to_c_and_back(tmp_path):
-    stacks = harness.record([go_build(SOURCES / "cgo", tmp_path / "cgo"), 200])
+    stacks = harness.record([harness.go_build(SOURCES / "cgo", tmp_path / "cgo"), 200])
     chains = {tuple(frame for frame in chain if not frame.startswith(("runtime.", "_cgo")))
               for chain in stacks.chains("main.main", "c_spin")}
     into_c = ("main.main", "main._Cfunc_c_outer", "c_outer")

@@ -20,6 +20,7 @@ enum category {
 enum outcome {
     RIGHT,
     MARKED,
+    ERASED,
     INVENTED,
     WRONG,
     OUTCOME_COUNT
@@ -50,7 +51,7 @@ struct doubt {
 };
 
 static const char *const category_names[] = {"cfi", "no_cfi", "skewed", "skewed_returned"};
-static const char *const outcome_names[] = {"right", "marked", "invented", "wrong"};
+static const char *const outcome_names[] = {"right", "marked", "erased", "invented", "wrong"};
 
 struct judge *judge_new(struct dso_cache *cache, bool skew)
 {
@@ -138,6 +139,25 @@ static void score(struct judge *judge, enum category category, enum outcome outc
         json_object_set_new(judge->faults, key, json_pack("{si ss}", "count", 1, "found", details));
 }
 
+/* Whether any register or any word of the stacks holds an address, in whatever form. */
+static bool sample_holds(const struct unwind_input *input, uint64_t address)
+{
+    const struct architecture *arch = architecture_by_id(input->arch);
+    uint64_t mask =
+        (arch->address_mask ? arch->address_mask(input) : UINT64_MAX) & ~(uint64_t)arch->mode_mask;
+    bool found = false;
+    for (unsigned i = 0; i < arch->register_count; i++)
+        found |= (input->registers.value[i] & mask) == address;
+    for (size_t i = 0; i < input->region_count; i++) {
+        const struct memory_region *region = &input->regions[i];
+        for (uint64_t at = 0, word; at < region->size && target_read_word(input, region->start + at,
+                                                                          arch->word_size, &word);
+             at += arch->word_size)
+            found |= (word & mask) == address;
+    }
+    return found;
+}
+
 static enum outcome compare(const struct unwind_input *input, const struct unwind_result *result,
                             const GArray *truth)
 {
@@ -145,8 +165,17 @@ static enum outcome compare(const struct unwind_input *input, const struct unwin
     for (size_t i = 0; is_prefix && i < result->count; i++)
         is_prefix = space_frame_address(&result->frames[i]) ==
                     (i ? expected_address(truth, i - 1) : input->registers.pc);
-    if (result->verdict != VERDICT_WHOLE)
-        return is_prefix ? MARKED : INVENTED;
+    if (result->verdict != VERDICT_WHOLE && !is_prefix)
+        return INVENTED;
+    if (result->verdict != VERDICT_WHOLE) {
+        bool lacks_caller = !input->skewed && result->count > 0 && result->count <= truth->len;
+        return lacks_caller &&
+                       !sample_holds(
+                           input,
+                           g_array_index(truth, struct shadow_frame, truth->len - result->count).pc)
+                   ? ERASED
+                   : MARKED;
+    }
     return is_prefix && result->count == truth->len + 1 ? RIGHT : WRONG;
 }
 
@@ -290,9 +319,10 @@ void judge_print(const struct judge *judge, FILE *out)
     for (size_t i = 0; i < CATEGORY_COUNT; i++) {
         const json_int_t *counts = judge->counts[i];
         json_object_set_new(report, category_names[i],
-                            json_pack("{sI sI sI sI}", "right", counts[RIGHT], "marked",
-                                      counts[MARKED] + counts[INVENTED], "invented",
-                                      counts[INVENTED], "wrong", counts[WRONG]));
+                            json_pack("{sI sI sI sI sI}", "right", counts[RIGHT], "marked",
+                                      counts[MARKED] + counts[ERASED] + counts[INVENTED], "erased",
+                                      counts[ERASED], "invented", counts[INVENTED], "wrong",
+                                      counts[WRONG]));
     }
     json_dumpf(report, out, JSON_INDENT(1));
     fputc('\n', out);

@@ -31,6 +31,7 @@ void judge_instruction(struct judge_thread *thread, const struct unwind_input *i
  * After every thread is freed, prints a JSON object. "cfi" and "no_cfi" count instructions by
  * whether an FDE covers them; "skewed" and "skewed_returned" count simulated precise samples by
  * whether the return address was still on the stack. Each has "right", "marked" (of which
- * "invented" have a false frame) and "wrong", which claim to be whole. "faults" has examples.
+ * "invented" have a false frame, and "erased" end where the next return address is nowhere in the
+ * sample) and "wrong", which claim to be whole. "faults" has examples.
  */
 void judge_print(const struct judge *judge, FILE *out);

@@ -3,7 +3,7 @@
 #include <elf.h>
 #include <glib.h>
 
-#include "tests/oracle/space.h"
+#include "tests/unit/walk_fixture.h"
 #include "unwind/arch/arm/exidx.h"
 #include "unwind/dso_file.h"
 
@@ -36,33 +36,6 @@ static void exidx_opcodes(void **state)
     ASSERT_OPCODES("\x84", "refused");
     ASSERT_OPCODES("\x9d", "refused");
     ASSERT_OPCODES("\xb4", "refused");
-}
-
-struct fixture {
-    struct dso_cache *cache;
-    struct space *space;
-    struct unwinder *unwinder;
-};
-
-static int set_up(void **state)
-{
-    struct fixture *fixture = *state = g_new(struct fixture, 1);
-
-    fixture->cache = dso_cache_new(SIZE_MAX);
-    fixture->space = space_new(fixture->cache);
-    fixture->unwinder = unwinder_new(fixture->cache);
-    return 0;
-}
-
-static int tear_down(void **state)
-{
-    struct fixture *fixture = *state;
-
-    unwinder_free(fixture->unwinder);
-    space_free(fixture->space);
-    dso_cache_free(fixture->cache);
-    g_free(fixture);
-    return 0;
 }
 
 static struct unwind_input input_at(const struct fixture *fixture, const struct architecture *arch,

@@ -1,7 +1,7 @@
 /* Walks over stacks that are arrays of integers, through x86-64 JIT code. */
 #include "tests/unit/unit.h"
 
-#include "tests/oracle/space.h"
+#include "tests/unit/walk_fixture.h"
 #include "unwind/arch/x86_64/instruction.h"
 
 #define CODE 0x10000000
@@ -10,33 +10,13 @@
 #define CALLER (CODE + 0x100000)
 #define GRANDCALLER (CODE + 0x200000)
 
-struct fixture {
-    struct dso_cache *cache;
-    struct space *space;
-    struct unwinder *unwinder;
-    struct unwind_result result;
-};
-
 /* The callee's frame record, the caller's, and a grandcaller whose record was not copied. */
 static const uint64_t stack[] = {1, 2, SLOT(6), CALLER, 3, 4, SLOT(100), GRANDCALLER};
 
-static int set_up(void **state)
+static int set_up_with_jit(void **state)
 {
-    struct fixture *fixture = *state = g_new0(struct fixture, 1);
-    fixture->cache = dso_cache_new(SIZE_MAX);
-    fixture->space = space_new(fixture->cache);
-    fixture->unwinder = unwinder_new(fixture->cache);
-    space_add(fixture->space, CODE, CODE + 0x1000000, 0, NULL);
-    return 0;
-}
-
-static int tear_down(void **state)
-{
-    struct fixture *fixture = *state;
-    unwinder_free(fixture->unwinder);
-    space_free(fixture->space);
-    dso_cache_free(fixture->cache);
-    g_free(fixture);
+    set_up(state);
+    space_add(((struct fixture *)*state)->space, CODE, CODE + 0x1000000, 0, NULL);
     return 0;
 }
 
@@ -169,16 +149,18 @@ static void a_file_that_is_not_elf_holds_jit_code(void **state)
 int main(void)
 {
     const struct CMUnitTest tests[] = {
-        cmocka_unit_test_setup_teardown(no_instruction_of_a_function_skips_its_caller, set_up,
-                                        tear_down),
-        cmocka_unit_test_setup_teardown(without_the_code_a_possible_prologue_is_marked, set_up,
-                                        tear_down),
+        cmocka_unit_test_setup_teardown(no_instruction_of_a_function_skips_its_caller,
+                                        set_up_with_jit, tear_down),
+        cmocka_unit_test_setup_teardown(without_the_code_a_possible_prologue_is_marked,
+                                        set_up_with_jit, tear_down),
         cmocka_unit_test_setup_teardown(code_often_caught_without_a_frame_pointer_is_not_trusted,
-                                        set_up, tear_down),
-        cmocka_unit_test_setup_teardown(a_loop_or_an_endless_chain_ends_with_a_reason, set_up,
+                                        set_up_with_jit, tear_down),
+        cmocka_unit_test_setup_teardown(a_loop_or_an_endless_chain_ends_with_a_reason,
+                                        set_up_with_jit, tear_down),
+        cmocka_unit_test_setup_teardown(a_mapping_counts_only_while_it_held, set_up_with_jit,
                                         tear_down),
-        cmocka_unit_test_setup_teardown(a_mapping_counts_only_while_it_held, set_up, tear_down),
-        cmocka_unit_test_setup_teardown(a_file_that_is_not_elf_holds_jit_code, set_up, tear_down),
+        cmocka_unit_test_setup_teardown(a_file_that_is_not_elf_holds_jit_code, set_up_with_jit,
+                                        tear_down),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

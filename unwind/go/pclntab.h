@@ -27,6 +27,6 @@ bool go_frame_size(struct binary *binary, const struct go_function *function, ui
 bool go_function_name(struct binary *binary, const struct go_function *function,
                       char name[GO_NAME_BYTES]);
 
-/* go_rule(), for a caller that can tell whether a GO_WRITES_SP function has done so yet. */
+/* `sp_moved` says whether a GO_WRITES_SP function may have done so by the site. */
 bool go_function_rule(struct binary *binary, const struct go_function *function,
                       struct code_site site, bool sp_moved, struct rule *rule);

@@ -44,13 +44,16 @@ static void describe_injected_call(const struct architecture *arch, struct rule 
 }
 
 /* The frame stays where the frame pointer shows it, wherever sp has gone. */
-static void describe_moved_sp(const struct architecture *arch, int32_t size, struct rule *rule)
+static void describe_moved_sp(const struct architecture *arch, const char *name, int32_t size,
+                              struct rule *rule)
 {
+    /* On Arm these two take the system stack's frame pointer too. */
+    bool suspends = is_runtime(name, "systemstack") || is_runtime(name, "asmcgocall");
     int32_t word = arch->word_size;
     rule->flags |= RULE_NEW_STACK;
     if (arch->link_register == NO_REGISTER && size)
         rule->cfa = location_value(arch->fp, 2 * word);
-    else if (arch->link_register == NO_REGISTER)
+    else if (arch->link_register == NO_REGISTER || (suspends && size))
         rule->kind = RULE_SWITCH;
     else if (size && word == 8)
         rule->cfa = location_value(arch->fp, word + size);
@@ -85,13 +88,6 @@ bool go_function_rule(struct binary *binary, const struct go_function *function,
     if (is_runtime(name, "asyncPreempt") || is_runtime(name, "sigpanic"))
         describe_injected_call(arch, rule);
     else if (sp_moved)
-        describe_moved_sp(arch, size, rule);
+        describe_moved_sp(arch, name, size, rule);
     return true;
-}
-
-bool go_rule(struct binary *binary, struct code_site site, struct rule *rule)
-{
-    struct go_function function;
-    return go_function_at(binary, code_site_inside(site), &function) &&
-           go_function_rule(binary, &function, site, function.flags & GO_WRITES_SP, rule);
 }

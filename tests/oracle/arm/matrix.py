@@ -39,16 +39,6 @@ class Case:
     def arch(self) -> str:
         return MODES[self.mode][0]
 
-    @property
-    def group(self) -> str:
-        """Sets apart the programs in which, for a time, a return address exists nowhere."""
-        if self.arch == "armhf" and self.source == "exceptions.cc":
-            return "armhf, throwing"
-        if self.arch == "armhf" and self.compiler == "clang" and self.level != "-O0" \
-                and self.tables != "native" and not self.frame_pointers:
-            return "armhf, lr not saved"
-        return self.arch
-
     def __str__(self) -> str:
         return " ".join([self.source, self.mode, self.compiler, self.level,
                          "fp" if self.frame_pointers else "no-fp", self.tables, self.link,
@@ -68,6 +58,11 @@ def run(case: Case, program: Path) -> dict:
                "-p", str(case.page_size), program]
     done = subprocess.run(command, check=True, timeout=300, stdout=subprocess.PIPE)
     return json.loads(done.stdout)
+
+
+def share_of_possible(counts: dict) -> float:
+    """The percentage right, of the instructions at which no return address has been erased."""
+    return 100 * counts["right"] / (total(counts) - counts["erased"])
 
 
 def cases() -> list[Case]:
@@ -98,20 +93,21 @@ def main(words: list[str]) -> int:
         reports = pool.map(run, chosen, (Path(work, f"case{i}") for i in itertools.count()))
         for case, report in zip(chosen, reports):
             for category in ("cfi", "no_cfi"):
-                totals[case.group, category].update(report[category])
+                totals[case.arch, category].update(report[category])
             if shown := faults(report, "" if words else "wrong"):
                 print(f"{case}\n{shown}", flush=True)
 
-    print(f"{len(chosen)} programs\n\n| | | instructions | right | marked | wrong and unmarked |\n"
-          "|---|---|--:|--:|--:|--:|")
+    print(f"{len(chosen)} programs\n\n| | | instructions | right | marked: the return address is "
+          "erased | marked: other | wrong and unmarked |\n|---|---|--:|--:|--:|--:|--:|")
     checks = []
-    for (group, category), counts in sorted(totals.items()):
+    for (arch, category), counts in sorted(totals.items()):
         if not total(counts):
             continue
-        print(f"| {group} | {category} | {total(counts):,} | {share(counts, 'right'):.3f}% | "
-              f"{counts['marked']:,} | {counts['wrong']:,} |")
-        enough = share(counts, "right") >= (99.99 if category == "cfi" else 99)
-        checks += [enough or "," in group, counts["wrong"] == 0]
+        print(f"| {arch} | {category} | {total(counts):,} | {share(counts, 'right'):.3f}% | "
+              f"{counts['erased']:,} | {counts['marked'] - counts['erased']:,} | "
+              f"{counts['wrong']:,} |")
+        checks += [share_of_possible(counts) >= (99.99 if category == "cfi" else 99),
+                   counts["wrong"] == 0]
     print(f"\n{sum(checks)} passed, {len(checks) - sum(checks)} failed")
     return not all(checks)
 

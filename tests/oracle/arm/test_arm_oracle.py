@@ -6,7 +6,7 @@ import pytest
 
 import harness
 from guest import cross
-from oracle.arm.matrix import STEPPER, Case, run
+from oracle.arm.matrix import STEPPER, Case, run, share_of_possible
 from oracle.matrix import faults, share, total
 
 pytestmark = pytest.mark.plain
@@ -22,6 +22,8 @@ LONGJMP_INSTRUCTIONS = 10
     Case("thumb", options=(ENTRY, "--follow-thread")),
     Case("thumb", "clang", frame_pointers=True, tables="debug_frame", link="static"),
     Case("arm", tables="none", link="static", options=("--signal-every=997",)),
+    Case("thumb", "clang", tables="none", options=(ENTRY, "--signal-every=151")),
+    Case("arm", frame_pointers=True, tables="none", extra=("-mapcs-frame",)),
 ], ids=str)
 def test_every_instruction(case, tmp_path):
     report = run(case, tmp_path / "program")
@@ -30,6 +32,12 @@ def test_every_instruction(case, tmp_path):
     assert cfi["wrong"] == no_cfi["wrong"] == 0, faults(report, "wrong")
     assert cfi["marked"] <= LONGJMP_INSTRUCTIONS * (case.arch == "arm64"), faults(report)
     assert share(no_cfi, "right") >= 99, faults(report)
+
+
+def test_a_throw_is_unwound_until_libgcc_erases_its_caller(tmp_path):
+    counts = run(Case("thumb", source="exceptions.cc"), tmp_path / "program")["no_cfi"]
+    assert counts["wrong"] == 0
+    assert share(counts, "right") >= 85 and share_of_possible(counts) >= 97
 
 
 @pytest.mark.parametrize("arch, name", [("armhf", "libubsan.so.1"), ("arm64", "libm.so.6")])

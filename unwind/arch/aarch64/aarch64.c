@@ -64,13 +64,6 @@ static bool analyse(struct binary *binary, struct code_site site, struct rule *r
            analysis_rule(CODE_OF(binary), site.address, site.is_return, NULL, rule);
 }
 
-static bool second_opinion(struct binary *binary, struct code_site site, struct rule *rule)
-{
-    return (site.address % 4 == 0 &&
-            sole_caller_rule(CODE_OF(binary), site.address, site.is_return, rule)) ||
-           analyse(binary, site, rule);
-}
-
 static bool follows_call(struct binary *binary, struct code_site site)
 {
     return site.address % 2 == 0 && code_follows_call(CODE_OF(binary), site.address);
@@ -110,7 +103,7 @@ static const char *const register_names[] = {
 };
 
 static rule_source_fn *const sources[] = {
-    go_rule, idiom_rule, checked_eh_frame_rule, checked_debug_frame_rule, analyse, NULL,
+    arm_go_rule, idiom_rule, checked_eh_frame_rule, checked_debug_frame_rule, analyse, NULL,
 };
 
 const struct architecture architecture_aarch64 = {
@@ -125,7 +118,7 @@ const struct architecture architecture_aarch64 = {
     .instruction_set = &aarch64_instruction_set,
     .address_mask = address_mask,
     .sources = sources,
-    .analyse = second_opinion,
+    .analyse = analyse,
     .follows_call = follows_call,
     .ends_coroutine = ends_coroutine,
     .function_start = function_start,

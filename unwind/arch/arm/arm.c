@@ -82,10 +82,9 @@ static bool find_rule(struct binary *binary, struct code_site site, struct rule 
 static bool analyse(struct binary *binary, struct code_site site, struct rule *rule)
 {
     struct code *code = CODE_OF(binary);
-    uint64_t address = address_with_mode(code, site);
 
-    return throw_rule(code, site, rule) || sole_caller_rule(code, address, site.is_return, rule) ||
-           analysis_rule(code, address, site.is_return, NULL, rule);
+    return throw_rule(code, site, rule) ||
+           analysis_rule(code, address_with_mode(code, site), site.is_return, NULL, rule);
 }
 
 static bool follows_call(struct binary *binary, struct code_site site)
@@ -137,7 +136,7 @@ static const char *const register_names[] = {
     "r0", "r1", "r2", "r3", "r4", "r5", "r6", "r7", "r8", "r9", "r10", "r11", "ip", "sp", "lr",
 };
 
-static rule_source_fn *const sources[] = {go_rule, find_rule, NULL};
+static rule_source_fn *const sources[] = {arm_go_rule, find_rule, NULL};
 
 const struct architecture architecture_arm = {
     .id = ARCH_ARM,

@@ -147,14 +147,17 @@ static bool saves_link(uint32_t word, bool thumb)
     return (word & 0xffff4000) == 0xe92d4000 || (word & 0xfffff000) == 0xe52de000;
 }
 
-/* Arguments that came in r0 to r3 are laid next to those on the stack, or room is left for them. */
+/*
+ * Arguments that came in r0 to r3 are laid next to those on the stack, or room is left for them.
+ * An APCS frame starts with mov ip, sp.
+ */
 static bool precedes_save(uint32_t word, bool thumb)
 {
     uint32_t push = thumb ? (word & 0xffff) ^ 0xb400 : word ^ 0xe92d0000;
     uint32_t room = thumb ? ((word & 0xffff) ^ 0xb080) * 4 : word ^ 0xe24dd000;
 
     return push == 0xf || push == 0xe || push == 0xc || push == 0x8 || word == 0xe52d3004 ||
-           (room >= 4 && room <= 16);
+           word == 0xe1a0c00d || (room >= 4 && room <= 16);
 }
 
 static enum prologue_role role(uint32_t word, bool thumb)

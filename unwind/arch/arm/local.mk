@@ -23,6 +23,7 @@ libunwind_a_SOURCES += \
 	unwind/arch/arm_common/flow.h \
 	unwind/arch/arm_common/forward.c \
 	unwind/arch/arm_common/forward.h \
+	unwind/arch/arm_common/go.c \
 	unwind/arch/arm_common/idioms.c \
 	unwind/arch/arm_common/instruction.h \
 	unwind/arch/arm_common/jit.c \

@@ -57,6 +57,8 @@ static bool guess_rule(struct code *code, uint64_t address, bool is_return,
         *rule = found;
         return true;
     }
+    if (sole_caller_rule(code, address, is_return, rule))
+        return true;
     if (!is_return && rule_from_start(code, is_inside ? match->entry : address, address, rule))
         return true;
     *rule = match->rule;
@@ -158,7 +160,7 @@ bool analysis_checked_cfi(struct code *code, uint64_t address, bool is_return, r
 
         is_sure = result == PROLOGUE_REACHES;
         /* longjmp has its target in lr, and still the old sp. */
-        if (result == PROLOGUE_LOST && forward < FORWARD_PROLOGUE && !is_in_frame(code->set, rule))
+        if (result == PROLOGUE_LOST && forward == FORWARD_NOTHING && !is_in_frame(code->set, rule))
             rule->pc = location_unknown();
     }
     if (is_sure && !(location_equal(seen.cfa, rule->cfa) && location_equal(seen.pc, rule->pc)))

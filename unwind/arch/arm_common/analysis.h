@@ -24,6 +24,10 @@ bool analysis_checked_cfi(struct code *code, uint64_t address, bool is_return, r
  */
 bool sole_caller_rule(struct code *code, uint64_t address, bool is_return, struct rule *rule);
 
+rule_source_fn arm_go_rule;
+
+bool is_in_entry(struct code *code, uint64_t address, bool is_return);
+
 /* The program's entry point, and the code around clone's system call. */
 bool root_rule(struct code *code, uint64_t address, bool is_return, struct rule *rule);
 

@@ -111,6 +111,10 @@ bool code_function_start(struct code *code, uint64_t address, uint64_t *start)
 {
     struct body *body = body_find(code, address);
 
+    if (is_in_entry(code, address, false)) {
+        *start = binary_entry(code->binary);
+        return true;
+    }
     if (!body)
         return find_start(code, address, start);
     if (!body->start && find_start(code, body->extent.start, start) && !code->has_failed)

@@ -6,8 +6,7 @@
 #include <glib.h>
 
 #include "unwind/arch/arm_common/analysis.h"
-#include "unwind/arch/arm_common/forward.h"
-#include "unwind/arch/arm_common/model.h"
+#include "unwind/arch/arm_common/flow.h"
 #include "unwind/arch/arm_common/prologue.h"
 #include "unwind/bisect.h"
 
@@ -158,9 +157,21 @@ static void free_callees(void *callees)
 
 static const struct binary_part callees_part = {load_callees, free_callees};
 
+/* As an interpreter does, which is not worth reading a whole binary for. */
+static bool dispatches(struct code *code, uint64_t address)
+{
+    SCOPED_FLOW flow;
+
+    flow_init(&flow, code, address, BUDGET);
+    while (flow_next(&flow) && flow.instruction.control != CONTROL_INDIRECT)
+        if (code_saves_link(code, flow.instruction.address))
+            flow_prune(&flow);
+    return flow.instruction.control == CONTROL_INDIRECT;
+}
+
 bool sole_caller_rule(struct code *code, uint64_t address, bool is_return, struct rule *rule)
 {
-    if (forward_rule_across_calls(code, address, is_return, BUDGET, rule))
+    if (dispatches(code, address))
         return false;
 
     GArray *callees = binary_part(code->binary, &callees_part);

@@ -101,6 +101,8 @@ enum forward_result forward_rule(struct code *code, uint64_t address, unsigned b
                 flow_prune(&flow);
         }
         needs_frame |= flow.instruction.control == CONTROL_INDIRECT && has_used_preserved(&flow);
+        /* This return is not from the stack at hand, as longjmp's is not. */
+        needs_frame |= flow.instruction.control == CONTROL_RETURN;
         needs_frame |= !location_is_from(lr, set->lr) || flow.instruction.control == CONTROL_STOP;
     }
     if (before_prologue && rule->cfa.kind == LOCATION_VALUE && rule->cfa.base != NO_REGISTER &&

@@ -35,7 +35,7 @@ bool code_follows_call(struct code *code, uint64_t address)
 }
 
 /* An entry runs straight through one or two calls. A library's may be any old function. */
-static bool is_in_entry(struct code *code, uint64_t address, bool is_return)
+bool is_in_entry(struct code *code, uint64_t address, bool is_return)
 {
     uint64_t entry = binary_entry(code->binary);
     struct position position = {.address = entry};
