@@ -150,7 +150,7 @@ static const struct segment *intern_segment(struct counts *counts, const struct 
 {
     struct fingerprint print = {{counts->seed.half[0], (uintptr_t)callers}};
     absorb_run(&print, run);
-    struct segment wanted = {callers, run.frames, run.length, (uint32_t)print.half[0], 0};
+    struct segment wanted = {callers, run.frames, run.length, (uint32_t)print.half[0], 0, 0};
     const struct segment *known = g_hash_table_lookup(counts->segments, &wanted);
     if (known)
         return known;
@@ -204,9 +204,9 @@ size_t counts_add(struct counts *counts, const struct counted_stack *stack,
     return 1 + counts->segment_frames - frames_before;
 }
 
-GHashTable *counts_segments(struct counts *counts)
+size_t counts_segment_count(const struct counts *counts)
 {
-    return counts->segments;
+    return g_hash_table_size(counts->segments);
 }
 
 GPtrArray *counts_stacks(struct counts *counts)

@@ -24,7 +24,7 @@ struct segment {
     const struct frame *frames; /* leaf first; each owner is a struct code, or NULL if unknown */
     uint32_t length;
     uint32_t hash;
-    uint32_t node; /* for naming to use; starts as 0 */
+    uint32_t node, first_name; /* for naming to use; they start as 0 */
 };
 
 struct counted_stack {
@@ -34,6 +34,7 @@ struct counted_stack {
     /* The innermost user frame stands apart, as it differs far more often than its callers. */
     struct frame leaf;
     bool has_leaf;
+    uint32_t leaf_name; /* for naming to use */
     enum verdict verdict;
     enum sample_kind kind;
     uint64_t jit_time_ns; /* roughly when, if it has JIT frames, whose addresses get reused */
@@ -59,7 +60,6 @@ struct frame_run {
 size_t counts_add(struct counts *counts, const struct counted_stack *stack,
                   struct frame_run callers, struct frame_run kernel);
 
-/* A set of struct segment. */
-GHashTable *counts_segments(struct counts *counts);
+size_t counts_segment_count(const struct counts *counts);
 /* An array of struct counted_stack. */
 GPtrArray *counts_stacks(struct counts *counts);

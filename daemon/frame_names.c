@@ -4,21 +4,29 @@
 #include "daemon/code.h"
 #include "daemon/counts.h"
 
+#include "proto/intern.h"
 #include "unwind/symbols/demangle.h"
 
-/* An address, and the run of `ids` that holds its frames, outermost first. */
-struct named_address {
-    struct frame frame;
+#define UNKNOWN_OWNER 1
+
+struct place {
+    uint64_t owner, address;
     uint64_t jit_time_ns; /* 0 for the whole window */
-    uint32_t first, depth;
+};
+
+/* The run of `ids` that holds a place's frames, outermost first. */
+struct named_place {
+    uint32_t first;
+    uint16_t depth;
     bool reused;
 };
 
 struct frame_names {
     struct pipeline *pipeline;
     struct profile *profile;
-    GHashTable *addresses; /* set of struct named_address */
-    GHashTable *by_owner;  /* struct code to a GPtrArray of those that are not resolved yet */
+    struct intern places;
+    GArray *named;        /* by the number of a place */
+    GHashTable *by_owner; /* struct code to a GArray of the numbers that are not resolved yet */
     GArray *ids;
     struct time_span jit_times;
     bool thrifty, any_reused;
@@ -27,26 +35,12 @@ struct frame_names {
 /* The addresses of one owner, while they are being named. */
 struct batch {
     struct frame_names *names;
-    struct named_address **targets;
+    const uint32_t *targets;
     uint64_t *addresses;
     size_t count;
     uint32_t object;
     enum frame_kind kind;
 };
-
-static guint hash_frame(const void *key)
-{
-    const struct named_address *address = key;
-    return (guint)(address->frame.address + (address->jit_time_ns >> 20)) * 2654435761U +
-           GPOINTER_TO_UINT(address->frame.owner);
-}
-
-static gboolean same_frame(const void *first, const void *second)
-{
-    const struct named_address *a = first, *b = second;
-    return a->frame.address == b->frame.address && a->frame.owner == b->frame.owner &&
-           a->jit_time_ns == b->jit_time_ns;
-}
 
 struct frame_names *frame_names_new(struct pipeline *pipeline, struct profile *profile,
                                     struct time_span jit_times, bool thrifty)
@@ -55,68 +49,76 @@ struct frame_names *frame_names_new(struct pipeline *pipeline, struct profile *p
     *names = (struct frame_names){
         .pipeline = pipeline,
         .profile = profile,
-        .addresses = g_hash_table_new_full(hash_frame, same_frame, g_free, NULL),
-        .by_owner = g_hash_table_new_full(NULL, NULL, NULL, (GDestroyNotify)g_ptr_array_unref),
+        .named = g_array_new(false, true, sizeof(struct named_place)),
+        .by_owner = g_hash_table_new_full(NULL, NULL, NULL, (GDestroyNotify)g_array_unref),
         .ids = g_array_new(false, false, sizeof(uint32_t)),
         .jit_times = jit_times,
         .thrifty = thrifty,
     };
+    intern_init(&names->places, sizeof(struct place));
     return names;
 }
 
 void frame_names_free(struct frame_names *names)
 {
-    g_hash_table_unref(names->addresses);
+    intern_clear(&names->places);
+    g_array_unref(names->named);
     g_hash_table_unref(names->by_owner);
     g_array_unref(names->ids);
     g_free(names);
 }
 
-static struct named_address *find(const struct frame_names *names, const struct frame *frame,
-                                  uint64_t jit_time_ns)
+static const struct place *place_of(const struct frame_names *names, uint32_t number)
 {
-    return g_hash_table_lookup(
-        names->addresses, &(struct named_address){.frame = *frame, .jit_time_ns = jit_time_ns});
+    return intern_get(&names->places, number);
 }
 
-static void want(struct frame_names *names, const struct frame *frame, uint64_t jit_time_ns)
+static struct named_place *named(const struct frame_names *names, uint32_t number)
 {
-    if (find(names, frame, jit_time_ns))
-        return;
-    struct named_address *address = g_new(struct named_address, 1);
-    *address = (struct named_address){.frame = *frame, .jit_time_ns = jit_time_ns};
-    g_hash_table_add(names->addresses, address);
+    return &g_array_index(names->named, struct named_place, number);
+}
 
-    GPtrArray *siblings = g_hash_table_lookup(names->by_owner, frame->owner);
+static uint32_t want(struct frame_names *names, struct place place)
+{
+    void *owner = (void *)(uintptr_t)place.owner;
+    /* Record 0 is there from the start, so it would never be new. */
+    place.owner = place.owner ?: UNKNOWN_OWNER;
+    uint32_t next = names->places.count, number = intern_add(&names->places, &place);
+    if (number != next)
+        return number;
+
+    GArray *siblings = g_hash_table_lookup(names->by_owner, owner);
     if (!siblings) {
-        siblings = g_ptr_array_new();
-        g_hash_table_insert(names->by_owner, (void *)frame->owner, siblings);
+        siblings = g_array_new(false, false, sizeof number);
+        g_hash_table_insert(names->by_owner, owner, siblings);
     }
-    g_ptr_array_add(siblings, address);
+    g_array_append_val(siblings, number);
+    return number;
 }
 
-void frame_names_want(struct frame_names *names, const struct frame *frame)
+uint32_t frame_names_want(struct frame_names *names, const struct frame *frame)
 {
-    want(names, frame, 0);
+    return want(names, (struct place){(uintptr_t)frame->owner, frame->address, 0});
 }
 
-void frame_names_want_at(struct frame_names *names, const struct frame *frame, uint64_t jit_time_ns)
+uint32_t frame_names_want_at(struct frame_names *names, uint32_t frame, uint64_t jit_time_ns)
 {
-    if (find(names, frame, 0)->reused)
-        want(names, frame, jit_time_ns);
+    struct place place = *place_of(names, frame);
+    place.jit_time_ns = jit_time_ns;
+    return named(names, frame)->reused ? want(names, place) : frame;
 }
 
 static void receive(size_t index, const struct source_name *found, size_t depth, void *context)
 {
     struct batch *batch = context;
     struct profile *profile = batch->names->profile;
-    struct named_address *target = batch->targets[index];
+    struct named_place *target = named(batch->names, batch->targets[index]);
     target->first = batch->names->ids->len;
     target->depth = depth;
     for (size_t i = 0; i < depth; i++) {
         /* An address that is not relative to a file would give away the memory layout. */
         struct profile_frame frame = {
-            .address = batch->object ? target->frame.address : 0,
+            .address = batch->object ? batch->addresses[index] : 0,
             .object = batch->object,
             .name = profile_add_string(profile, found[i].function),
             .file = profile_add_string(profile, found[i].file),
@@ -184,8 +186,7 @@ static void name_file(struct batch *batch, const struct code *code)
 static void receive_jit(size_t index, const struct source_name *found, size_t depth, void *context)
 {
     struct batch *batch = context;
-    batch->targets[index]->depth = 0;
-    batch->targets[index]->reused = !found->function;
+    *named(batch->names, batch->targets[index]) = (struct named_place){.reused = !found->function};
     batch->names->any_reused |= !found->function;
     if (found->function)
         receive(index, found, depth, batch);
@@ -195,7 +196,7 @@ static void name_jit(struct batch *batch, struct jit_source *source)
 {
     g_autofree struct jit_sample *samples = g_new0(struct jit_sample, batch->count);
     for (size_t i = 0; i < batch->count; i++) {
-        uint64_t time_ns = batch->targets[i]->jit_time_ns;
+        uint64_t time_ns = place_of(batch->names, batch->targets[i])->jit_time_ns;
         samples[i].address = batch->addresses[i];
         samples[i].taken = time_ns ? (struct time_span){time_ns, time_ns} : batch->names->jit_times;
         samples[i].taken.earliest_ns -= MIN(samples[i].taken.earliest_ns, JIT_TIME_STEP_NS);
@@ -203,19 +204,19 @@ static void name_jit(struct batch *batch, struct jit_source *source)
     batch->kind = FRAME_JIT;
     jit_source_name(source, samples, batch->count, receive_jit, batch);
     for (size_t i = 0; i < batch->count; i++)
-        if (batch->targets[i]->depth == 0)
+        if (named(batch->names, batch->targets[i])->depth == 0)
             receive(i, &(struct source_name){.function = "[jit]"}, 1, batch);
 }
 
 static void name_owner(void *owner, void *value, void *names)
 {
     const struct code *code = owner;
-    GPtrArray *targets = value;
+    const GArray *targets = value;
     g_autofree uint64_t *addresses = g_new(uint64_t, targets->len);
-    struct batch batch = {
-        names, (struct named_address **)targets->pdata, addresses, targets->len, 0, FRAME_USER};
+    struct batch batch = {names,     (const void *)targets->data, addresses, targets->len, 0,
+                          FRAME_USER};
     for (size_t i = 0; i < batch.count; i++)
-        addresses[i] = batch.targets[i]->frame.address;
+        addresses[i] = place_of(names, batch.targets[i])->address;
 
     if (!code) {
         name_all(&batch, "[unknown]");
@@ -230,20 +231,19 @@ static void name_owner(void *owner, void *value, void *names)
 
 bool frame_names_resolve(struct frame_names *names)
 {
+    g_array_set_size(names->named, names->places.count);
     g_hash_table_foreach(names->by_owner, name_owner, names);
     g_hash_table_remove_all(names->by_owner);
     return names->any_reused;
 }
 
 uint32_t frame_names_add_nodes(const struct frame_names *names, uint32_t caller_node,
-                               const struct frame *frame, uint64_t jit_time_ns)
+                               uint32_t frame)
 {
-    const struct named_address *address = find(names, frame, 0);
+    const struct named_place *place = named(names, frame);
     uint32_t node = caller_node;
-    if (address->reused)
-        address = find(names, frame, jit_time_ns);
-    for (uint32_t i = 0; i < address->depth; i++)
+    for (uint32_t i = 0; i < place->depth; i++)
         node = profile_add_node(names->profile, node,
-                                g_array_index(names->ids, uint32_t, address->first + i));
+                                g_array_index(names->ids, uint32_t, place->first + i));
     return node;
 }

@@ -16,19 +16,17 @@ struct frame_names *frame_names_new(struct pipeline *pipeline, struct profile *p
                                     struct time_span jit_times, bool thrifty);
 void frame_names_free(struct frame_names *names);
 
-void frame_names_want(struct frame_names *names, const struct frame *frame);
+/* Returns a number for the frame, which is the same each time. */
+uint32_t frame_names_want(struct frame_names *names, const struct frame *frame);
 
 /*
  * May block for seconds. Returns true if some JIT addresses were reused during the window: then
  * want each frame again with its sample's time, and resolve again.
  */
 bool frame_names_resolve(struct frame_names *names);
-void frame_names_want_at(struct frame_names *names, const struct frame *frame,
-                         uint64_t jit_time_ns);
+/* Returns the number to use in place of `frame` for a sample of that time. */
+uint32_t frame_names_want_at(struct frame_names *names, uint32_t frame, uint64_t jit_time_ns);
 
-/*
- * Adds the frame, and what is inlined in it, under a node. Returns the innermost node.
- * `jit_time_ns` is 0 unless the frame was wanted with it.
- */
+/* Adds the frame, and what is inlined in it, under a node. Returns the innermost node. */
 uint32_t frame_names_add_nodes(const struct frame_names *names, uint32_t caller_node,
-                               const struct frame *frame, uint64_t jit_time_ns);
+                               uint32_t frame);

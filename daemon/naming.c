@@ -7,34 +7,51 @@
 struct naming {
     struct profile *profile;
     struct frame_names *frames;
+    GArray *names;         /* what `frames` calls the frames of each segment */
     GHashTable *processes; /* struct identity to struct profile_task, less the thread */
     bool by_time;          /* some JIT addresses were reused during the window */
 };
 
-static void want_segment(void *key, void *value G_GNUC_UNUSED, void *frames)
+static void want_segments(struct naming *naming, const struct segment *segment)
 {
-    const struct segment *segment = key;
-    for (uint32_t i = 0; i < segment->length; i++)
-        frame_names_want(frames, &segment->frames[i]);
+    for (; segment && !segment->first_name; segment = segment->callers) {
+        guint first = ((struct segment *)segment)->first_name = naming->names->len;
+        g_array_set_size(naming->names, first + segment->length);
+        for (uint32_t i = 0; i < segment->length; i++)
+            g_array_index(naming->names, uint32_t, first + i) =
+                frame_names_want(naming->frames, &segment->frames[i]);
+    }
 }
 
-static void want_leaf(void *item, void *frames)
+static void want_stack(void *item, void *context)
 {
-    const struct counted_stack *stack = item;
+    struct counted_stack *stack = item;
+    struct naming *naming = context;
     if (stack->has_leaf)
-        frame_names_want(frames, &stack->leaf);
+        stack->leaf_name = frame_names_want(naming->frames, &stack->leaf);
+    want_segments(naming, stack->callers);
+    want_segments(naming, stack->kernel);
 }
 
-static void want_at_its_time(void *item, void *frames)
+static uint32_t name_in(const struct naming *naming, const struct segment *segment, uint32_t index,
+                        uint64_t jit_time_ns)
 {
-    const struct counted_stack *stack = item;
+    uint32_t name = g_array_index(naming->names, uint32_t, segment->first_name + index);
+    return jit_time_ns ? frame_names_want_at(naming->frames, name, jit_time_ns) : name;
+}
+
+static void want_at_its_time(void *item, void *context)
+{
+    struct counted_stack *stack = item;
+    const struct naming *naming = context;
     if (!stack->jit_time_ns)
         return;
     if (stack->has_leaf)
-        frame_names_want_at(frames, &stack->leaf, stack->jit_time_ns);
+        stack->leaf_name =
+            frame_names_want_at(naming->frames, stack->leaf_name, stack->jit_time_ns);
     for (const struct segment *segment = stack->callers; segment; segment = segment->callers)
         for (uint32_t i = 0; i < segment->length; i++)
-            frame_names_want_at(frames, &segment->frames[i], stack->jit_time_ns);
+            name_in(naming, segment, i, stack->jit_time_ns);
 }
 
 static void widen_jit_times(void *item, void *context)
@@ -50,7 +67,8 @@ static uint32_t add_frames(struct naming *naming, uint32_t node, const struct se
                            uint64_t jit_time_ns)
 {
     for (uint32_t i = segment->length; i-- > 0;)
-        node = frame_names_add_nodes(naming->frames, node, &segment->frames[i], jit_time_ns);
+        node =
+            frame_names_add_nodes(naming->frames, node, name_in(naming, segment, i, jit_time_ns));
     return node;
 }
 
@@ -78,8 +96,7 @@ static uint32_t add_user_frames(struct naming *naming, const struct counted_stac
     uint64_t time_ns = naming->by_time ? stack->jit_time_ns : 0;
     uint32_t node = time_ns ? add_under(naming, 0, stack->callers, time_ns)
                             : add_from_root(naming, stack->callers);
-    return stack->has_leaf ? frame_names_add_nodes(naming->frames, node, &stack->leaf, time_ns)
-                           : node;
+    return stack->has_leaf ? frame_names_add_nodes(naming->frames, node, stack->leaf_name) : node;
 }
 
 /* In exec and exit a task still has the registers of a program whose memory is gone. */
@@ -162,14 +179,14 @@ static void fill(struct pipeline *pipeline, GPtrArray *parts, struct profile *pr
     each_stack(parts, widen_jit_times, &jit_times);
 
     g_autoptr(GHashTable) processes = g_hash_table_new_full(NULL, NULL, NULL, g_free);
-    struct naming naming = {profile, frame_names_new(pipeline, profile, jit_times, thrifty),
+    g_autoptr(GArray) names = g_array_set_size(g_array_new(false, false, sizeof(uint32_t)), 1);
+    struct naming naming = {profile, frame_names_new(pipeline, profile, jit_times, thrifty), names,
                             processes, false};
-    for (unsigned i = 0; i < parts->len; i++)
-        g_hash_table_foreach(counts_segments(parts->pdata[i]), want_segment, naming.frames);
-    each_stack(parts, want_leaf, naming.frames);
+
+    each_stack(parts, want_stack, &naming);
     naming.by_time = frame_names_resolve(naming.frames);
     if (naming.by_time) {
-        each_stack(parts, want_at_its_time, naming.frames);
+        each_stack(parts, want_at_its_time, &naming);
         frame_names_resolve(naming.frames);
     }
     each_stack(parts, count_stack, &naming);
@@ -221,7 +238,6 @@ size_t naming_size(GPtrArray *parts)
 {
     size_t size = 0;
     for (unsigned i = 0; i < parts->len; i++)
-        size += counts_stacks(parts->pdata[i])->len +
-                g_hash_table_size(counts_segments(parts->pdata[i]));
+        size += counts_stacks(parts->pdata[i])->len + counts_segment_count(parts->pdata[i]);
     return size;
 }

@@ -45,8 +45,10 @@ static void count(struct tally *tally, const struct image *image, const struct s
         .samples = 1,
         .period = sample->period,
     };
-    memcpy(stack.thread, image_thread_name(image, sample->tid, sample->time_ns),
-           sizeof stack.thread);
+    const char *thread = sample->tid == sample->pid
+                             ? stack.identity->comm
+                             : image_thread_name(image, sample->tid, sample->time_ns);
+    memcpy(stack.thread, thread, sizeof stack.thread);
     struct frame_run callers = {0};
     if (result->count > 0) {
         stack.has_leaf = true;

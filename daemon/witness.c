@@ -81,11 +81,11 @@ void witness_see(struct unwinder *unwinder, const struct unwind_input *input,
 }
 
 /* The function that holds a frame, not what is inlined in it. */
-static const char *function_of(const struct frame_names *names, const struct profile *profile,
+static const char *function_of(struct frame_names *names, const struct profile *profile,
                                const struct frame *frame)
 {
     const struct profile_node *node =
-        profile_get_node(profile, frame_names_add_nodes(names, 0, frame, 0));
+        profile_get_node(profile, frame_names_add_nodes(names, 0, frame_names_want(names, frame)));
     while (node->caller)
         node = profile_get_node(profile, node->caller);
     return profile_get_string(profile, profile_get_frame(profile, node->frame)->name);

@@ -34,17 +34,17 @@ static bool same_record(const void *a, const void *b, size_t size)
 
 static void double_slots(struct intern *table)
 {
-    g_autofree uint32_t *old = table->slots;
+    g_autofree struct intern_slot *old = table->slots;
     size_t old_count = (size_t)table->slot_mask + 1;
-    table->slots = g_new0(uint32_t, old_count * 2);
+
+    table->slots = g_new0(struct intern_slot, old_count * 2);
     table->slot_mask = table->slot_mask * 2 + 1;
     for (size_t i = 0; i < old_count; i++) {
-        if (!old[i])
-            continue;
-        uint32_t slot = hash_record(intern_get(table, old[i]), table->record_size);
-        while (table->slots[slot & table->slot_mask])
-            slot++;
-        table->slots[slot & table->slot_mask] = old[i];
+        uint32_t at = old[i].hash;
+        while (old[i].id && table->slots[at & table->slot_mask].id)
+            at++;
+        if (old[i].id)
+            table->slots[at & table->slot_mask] = old[i];
     }
 }
 
@@ -52,7 +52,7 @@ void intern_init(struct intern *table, size_t record_size)
 {
     *table = (struct intern){
         .records = g_malloc0_n(INITIAL_SIZE, record_size),
-        .slots = g_new0(uint32_t, INITIAL_SIZE),
+        .slots = g_new0(struct intern_slot, INITIAL_SIZE),
         .record_size = record_size,
         .count = 1,
         .capacity = INITIAL_SIZE,
@@ -83,14 +83,14 @@ uint32_t intern_add(struct intern *table, const void *record)
     if (same_record(record, table->records, size))
         return 0;
 
-    uint32_t slot = hash_record(record, size);
-    for (uint32_t id; (id = table->slots[slot & table->slot_mask]); slot++)
-        if (same_record(record, intern_get(table, id), size))
-            return id;
+    uint32_t hash = hash_record(record, size), at = hash;
+    for (struct intern_slot slot; (slot = table->slots[at & table->slot_mask]).id; at++)
+        if (slot.hash == hash && same_record(record, intern_get(table, slot.id), size))
+            return slot.id;
 
     uint32_t id = intern_append(table, record);
-    table->slots[slot & table->slot_mask] = id;
-    if (++table->slots_used > table->slot_mask / 2)
+    table->slots[at & table->slot_mask] = (struct intern_slot){id, hash};
+    if (++table->slots_used > table->slot_mask / 4 * 3)
         double_slots(table);
     return id;
 }

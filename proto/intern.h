@@ -1,15 +1,20 @@
 /*
  * A set of fixed-size records, numbered in order of arrival. It costs the records themselves plus
- * about 12 bytes each, far less than a GHashTable of allocated keys. Record 0 is all zeroes.
+ * about 20 bytes each, far less than a GHashTable of allocated keys. Record 0 is all zeroes.
  */
 #pragma once
 
 #include <stddef.h>
 #include <stdint.h>
 
+/* With its hash, so that neither a collision nor growing has to look at a record. */
+struct intern_slot {
+    uint32_t id, hash; /* an id of 0 is a free slot */
+};
+
 struct intern {
     uint8_t *records;
-    uint32_t *slots; /* ids, by open addressing; 0 is a free slot */
+    struct intern_slot *slots;
     size_t record_size;
     uint32_t count, capacity;
     uint32_t slots_used, slot_mask;

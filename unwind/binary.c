@@ -11,6 +11,14 @@
 #define MAX_SECTION_NAME 32
 #define MAX_EFFORT 500000
 
+/* Empty unless the segment is executable. */
+static struct mapped_segment as_mapped_code(const GElf_Phdr *segment)
+{
+    bool is_code = segment->p_type == PT_LOAD && segment->p_flags & PF_X;
+    return (struct mapped_segment){{segment->p_offset, is_code ? segment->p_filesz : 0},
+                                   segment->p_vaddr};
+}
+
 static void read_segments(struct binary *binary, Elf *elf)
 {
     size_t count;
@@ -21,6 +29,8 @@ static void read_segments(struct binary *binary, Elf *elf)
     for (size_t i = 0; i < count; i++)
         if (gelf_getphdr(elf, i, &binary->segments[binary->segment_count]))
             binary->segment_count++;
+    for (size_t i = 0; i < binary->segment_count && !binary->first_code.in_file.size; i++)
+        binary->first_code = as_mapped_code(&binary->segments[i]);
 }
 
 static void read_sections(struct binary *binary)
@@ -156,16 +166,16 @@ struct extent binary_rest_of_segment(const struct binary *binary, uint64_t addre
     return (struct extent){address, segment ? segment->p_filesz - (address - segment->p_vaddr) : 0};
 }
 
-const GElf_Phdr *binary_mapped_segment(const struct binary *binary, uint64_t offset)
+bool binary_mapped_segment(const struct binary *binary, uint64_t offset,
+                           struct mapped_segment *found)
 {
     /* Segments may share a page of the file, so the offset alone could name a data segment. */
     for (size_t i = 0; i < binary->segment_count; i++) {
-        const GElf_Phdr *segment = &binary->segments[i];
-        if (segment->p_type == PT_LOAD && segment->p_flags & PF_X &&
-            offset - segment->p_offset < segment->p_filesz)
-            return segment;
+        *found = as_mapped_code(&binary->segments[i]);
+        if (extent_holds(found->in_file, offset))
+            return true;
     }
-    return NULL;
+    return false;
 }
 
 size_t binary_read(struct binary *binary, uint64_t address, void *buffer, size_t size)

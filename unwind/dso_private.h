@@ -12,9 +12,10 @@
 #include "unwind/rule_table.h"
 
 struct dso {
-    _Atomic size_t references;  /* rises from 0 only under the cache's lock */
-    _Atomic uint64_t last_used; /* the cache's epoch at the time */
-    _Atomic int64_t keep_until; /* without references, in monotonic microseconds */
+    struct binary *_Atomic binary; /* NULL until loaded, and after eviction */
+    _Atomic uint64_t last_used;    /* the cache's epoch at the time */
+    _Atomic size_t references;     /* rises from 0 only under the cache's lock */
+    _Atomic int64_t keep_until;    /* without references, in monotonic microseconds */
     int fd;
     struct stat status; /* when it was added */
     GBytes *image;      /* the identity of a DSO that has no file */
@@ -27,7 +28,6 @@ struct dso {
 
     pthread_mutex_t lock;          /* for all of `binary` but look-ups of rules */
     _Atomic bool holder_may_block; /* so workers must not wait for `lock` */
-    struct binary *_Atomic binary; /* NULL until loaded, and after eviction */
 
     pthread_mutex_t names_lock;
     struct dso_names names;
@@ -48,10 +48,18 @@ void dso_unlock_binary(struct dso *dso);
 #define BINARY_MAX_PARTS 8
 #define BINARY_MAX_TABLE_BYTES ((size_t)128 << 20)
 
+struct mapped_segment {
+    struct extent in_file;
+    uint64_t address;
+};
+
+/* What every walk reads comes first, to share a cache line. */
 struct binary {
-    struct rule_table rules;
     const struct architecture *arch; /* NULL if there is nothing to unwind with */
     bool is_elf;
+    struct mapped_segment first_code;
+    struct rule_table rules;
+
     size_t segment_count;
     GElf_Phdr *segments;
 
@@ -78,8 +86,9 @@ void binary_free(struct binary *binary);
 /* Brings `bytes` up to date. */
 void binary_count_bytes(struct binary *binary);
 
-/* The executable segment that holds an offset of the file, or NULL. */
-const GElf_Phdr *binary_mapped_segment(const struct binary *binary, uint64_t offset);
+/* The executable segment that holds an offset of the file. False if there is none. */
+bool binary_mapped_segment(const struct binary *binary, uint64_t offset,
+                           struct mapped_segment *found);
 
 /* Blocks. Returns all of a range of addresses, to g_free(), or NULL. */
 void *binary_read_extent(struct binary *binary, struct extent extent);

@@ -21,6 +21,15 @@ static bool is_plain(const struct rule *rule, const struct architecture *arch)
            !(rule->changed >> arch->sp & 1);
 }
 
+static uint32_t pack_stride(const struct rule *rule)
+{
+    uint64_t to_cfa = rule->cfa.offset, to_return_address = to_cfa + rule->pc.offset;
+    uint64_t both = to_cfa | to_return_address;
+    if (both % 4 || both / 4 >> RULE_STRIDE_BITS || !to_cfa || rule->lowest < -rule->cfa.offset)
+        return 0;
+    return to_cfa / 4 << RULE_STRIDE_BITS | to_return_address / 4;
+}
+
 void rule_finish(struct rule *rule, const struct architecture *arch)
 {
     rule->changed = rule->lowest = 0;
@@ -37,14 +46,8 @@ void rule_finish(struct rule *rule, const struct architecture *arch)
     if (rule->kind == RULE_CALL && !ordinary)
         rule->flags |= RULE_CHECKED;
 
-    uint64_t return_offset = (int64_t)rule->cfa.offset + rule->pc.offset;
-    if (!is_plain(rule, arch))
-        rule->shape = SHAPE_GENERAL;
-    else if (rule->cfa.base == arch->sp && return_offset <= UINT16_MAX)
-        rule->shape = SHAPE_PLAIN_SP;
-    else
-        rule->shape = SHAPE_PLAIN_OTHER;
-    rule->return_offset = rule->shape == SHAPE_PLAIN_SP ? return_offset : 0;
+    rule->is_plain = is_plain(rule, arch);
+    rule->stride = rule->is_plain && rule->cfa.base == arch->sp ? pack_stride(rule) : 0;
 }
 
 const char *rule_source_name(const struct rule *rule)

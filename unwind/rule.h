@@ -70,10 +70,10 @@ struct rule {
     uint8_t flags;  /* enum rule_flag */
 
     /* These are the walk's own: see rule_finish(). */
-    uint8_t shape;
-    uint32_t changed;       /* bit n is set unless registers[n] is LOCATION_SAME */
-    int32_t lowest;         /* the least offset from the CFA at which anything is saved */
-    uint32_t return_offset; /* if SHAPE_PLAIN_SP: from sp to the return address, below 64 KB */
+    bool is_plain;    /* it calls from a register plus a constant, and saves all else around that */
+    uint32_t changed; /* bit n is set unless registers[n] is LOCATION_SAME */
+    int32_t lowest;   /* the least offset from the CFA at which anything is saved */
+    uint32_t stride;  /* all that a plain step from sp needs; 0 for any other, or a large frame */
 
     /* CFA = `cfa`, with cfa_scale * cfa_index added to its base, plus cfa_addend. */
     struct location cfa;
@@ -102,12 +102,17 @@ static inline struct location location_unknown(void)
     return (struct location){.kind = LOCATION_UNKNOWN};
 }
 
-/* Plain rules call from a CFA that is a register plus a constant, and save all else around it. */
-enum rule_shape {
-    SHAPE_GENERAL,
-    SHAPE_PLAIN_SP,
-    SHAPE_PLAIN_OTHER,
-};
+#define RULE_STRIDE_BITS 12 /* for each of its two offsets, in units of four bytes */
+
+static inline size_t rule_stride_to_cfa(uint32_t stride)
+{
+    return (size_t)(stride >> RULE_STRIDE_BITS) * 4;
+}
+
+static inline size_t rule_stride_to_return_address(uint32_t stride)
+{
+    return (size_t)(stride & ((1U << RULE_STRIDE_BITS) - 1)) * 4;
+}
 
 struct architecture;
 

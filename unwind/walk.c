@@ -30,17 +30,18 @@ static const struct mapping *find_mapping(struct walk *walk, uint64_t address)
 
 static void locate_in_binary(struct binary *binary, uint64_t address, struct code_range *code)
 {
-    const GElf_Phdr *segment = binary_mapped_segment(binary, address + code->bias);
-    if (!segment) {
+    struct mapped_segment segment = binary->first_code;
+    if (!extent_holds(segment.in_file, address + code->bias) &&
+        !binary_mapped_segment(binary, address + code->bias, &segment)) {
         code->size = 0;
         return;
     }
-    uint64_t into_segment = address + code->bias - segment->p_offset;
+    uint64_t into_segment = address + code->bias - segment.in_file.start;
     uint64_t below = MIN(address - code->start, into_segment);
-    uint64_t above = MIN(code->start + code->size - address, segment->p_filesz - into_segment);
+    uint64_t above = MIN(code->start + code->size - address, segment.in_file.size - into_segment);
     code->start = address - below;
     code->size = below + above;
-    code->bias += segment->p_vaddr - segment->p_offset;
+    code->bias += segment.address - segment.in_file.start;
     code->binary = binary;
     code->kind = CODE_BINARY;
 }
@@ -141,7 +142,7 @@ static bool restore_one(struct walk *walk, size_t deferred_count, unsigned numbe
 static inline __attribute__((always_inline)) void
 walk_plain(struct walk *walk, const struct memory_region *stack, unsigned word_size)
 {
-    const struct rule_slots *slots = rule_table_slots(&walk->code.binary->rules);
+    const struct rule_slots slots = rule_table_slots(&walk->code.binary->rules);
     const struct code_range code = walk->code;
     const uint64_t mode_mask = word_size == 4 ? walk->arch->mode_mask : 0;
     const uint64_t address_mask = walk->address_mask & ~mode_mask;
@@ -153,20 +154,24 @@ walk_plain(struct walk *walk, const struct memory_region *stack, unsigned word_s
     size_t count = walk->count, deferred = walk->deferred_count;
 
     while (count < UNWIND_MAX_FRAMES && inside - code.start < code.size) {
-        size_t return_offset;
-        const struct rule *rule = rule_slots_find(slots, key, &return_offset);
+        uint32_t stride;
+        const struct rule *rule = rule_slots_find(slots, key, &stride);
         if (!rule)
             break;
-        uint64_t cfa = frame + rule->cfa.offset, offset = frame - memory.start + return_offset;
-        if (G_UNLIKELY(rule->shape != SHAPE_PLAIN_SP)) {
+
+        uint64_t cfa = frame + rule_stride_to_cfa(stride);
+        uint64_t offset = frame - memory.start + rule_stride_to_return_address(stride);
+        if (G_UNLIKELY(!stride)) {
             *sp = frame;
-            if (rule->shape == SHAPE_GENERAL || !restore_one(walk, deferred, rule->cfa.base))
+            if (!rule->is_plain || !restore_one(walk, deferred, rule->cfa.base))
                 break;
             cfa = walk->state.value[rule->cfa.base] + rule->cfa.offset;
             offset = cfa + rule->pc.offset - memory.start;
+            /* Registers saved below sp may have been popped, which walk_step() sorts out. */
+            if (cfa <= frame || cfa + rule->lowest < frame)
+                break;
         }
-        /* Registers saved below sp may have been popped already, which walk_step() sorts out. */
-        if (offset > memory.size - word_size || cfa <= frame || cfa + rule->lowest < frame)
+        if (offset > memory.size - word_size)
             break;
         __builtin_prefetch(memory.bytes + offset + PREFETCH_BYTES);
         memcpy(&value, memory.bytes + offset, word_size);

@@ -36,13 +36,12 @@ struct replay {
 static bool is_start_of_running_kernel(struct pipeline *pipeline, uint64_t address)
 {
     g_autoptr(Profile) profile = profile_new();
-    const struct frame before = {&kernel_code, address - 1}, at = {&kernel_code, address};
     struct frame_names *names = frame_names_new(pipeline, profile, (struct time_span){0}, false);
-    frame_names_want(names, &before);
-    frame_names_want(names, &at);
+    uint32_t before = frame_names_want(names, &(struct frame){&kernel_code, address - 1});
+    uint32_t at = frame_names_want(names, &(struct frame){&kernel_code, address});
     frame_names_resolve(names);
-    uint32_t node = frame_names_add_nodes(names, 0, &before, 0);
-    bool differ = node != frame_names_add_nodes(names, 0, &at, 0);
+    uint32_t node = frame_names_add_nodes(names, 0, before);
+    bool differ = node != frame_names_add_nodes(names, 0, at);
     frame_names_free(names);
 
     const struct profile_frame *frame =

@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "daemon/service/history_codec.h"
+#include "proto/intern.h"
 #include "proto/profile_merge.h"
 
 #define MAX_SEGMENT_MS INT64_C(86400000)
@@ -52,7 +53,7 @@ void history_writer_free(struct history_writer *writer)
 static bool segment_is_full(const struct segment *segment, int64_t now_ms,
                             const struct history_limits *limits)
 {
-    const size_t per_slot = 8, per_string = 32;
+    const size_t per_slot = 2 * sizeof(struct intern_slot), per_string = 32;
     struct profile_sizes sizes = profile_sizes(segment->dictionary);
     size_t memory = segment->text_bytes + sizes.strings * per_string +
                     sizes.frames * (sizeof(struct profile_frame) + per_slot) +

@@ -18,7 +18,7 @@ RATES = {1: 780, 2: 790}
 
 
 def measure_host(directory: Path, size: dict[str, int]) -> dict[str, float]:
-    start, first, second = scale.replay(directory, **size, windows=2)
+    start, first, second = scale.replay(directory, **size, windows=2, real_time=1)
     if second["wrong"]:
         sys.exit(f"{second['wrong']} samples have the wrong stack")
 

@@ -25,6 +25,7 @@ def replay(directory: Path, **options: int) -> list[dict]:
     """Running totals: after the processes' start, after the first window, and at the end."""
     # The daemon uses GLib's own allocator, which only a sanitizer has reason to turn off.
     result = harness.run([paths.BUILD / PROGRAM, directory.resolve(),
-                          *(f"--{name}={value}" for name, value in options.items())],
+                          *(f"--{name.replace('_', '-')}={value}"
+                            for name, value in options.items())],
                          env={} if paths.SANITIZER else {"G_SLICE": ""})
     return [json.loads(line) for line in result.stdout.splitlines()]

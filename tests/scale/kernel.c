@@ -11,9 +11,11 @@
 #include "collectors/clock.h"
 #include "collectors/descriptor.h"
 #include "collectors/privileged.h"
+#include "collectors/sampler.h"
 #include "daemon/mailbox.h"
 
-#define POLL_US 200
+/* Seldom, since polling takes time from a worker wherever every core has one. */
+#define POLL_US 4000
 
 /* Declares both sides of the linker's --wrap. */
 #define WRAP(name)                                                                                 \
@@ -27,9 +29,11 @@ WRAP(epoll_watch);
 WRAP(privileged_open_event);
 WRAP(privileged_map_ring);
 WRAP(privileged_acquire_view);
+WRAP(sampler_read_samples);
 
 static unsigned cpu_count;
-static uint64_t flushing_ns[RING_PROCESSES + 1];
+static uint64_t draining_ns;
+static _Atomic uint64_t last_read_ns;
 static GPtrArray *rings; /* in the order of mapping: each CPU's samples, then its processes */
 
 void kernel_set_cpus(unsigned count)
@@ -100,6 +104,13 @@ int fake_privileged_map_ring(struct ring *ring, int fd, size_t size)
     return 0;
 }
 
+void fake_sampler_read_samples(struct sampler *sampler, size_t lane, sample_fn *deliver,
+                               void *context)
+{
+    real_sampler_read_samples(sampler, lane, deliver, context);
+    last_read_ns = monotonic_ns();
+}
+
 static struct ring *ring_of(unsigned cpu, enum ring_use use)
 {
     return rings->pdata[2 * cpu + use];
@@ -134,10 +145,11 @@ void kernel_flush(enum ring_use use)
     for (unsigned cpu = 0; cpu < cpu_count; cpu++)
         while (ring_room(ring_of(cpu, use)) < ring_of(cpu, use)->size)
             g_usleep(POLL_US);
-    flushing_ns[use] += monotonic_ns() - start_ns;
+    if (use == RING_SAMPLES)
+        draining_ns += MAX(last_read_ns, start_ns) - start_ns;
 }
 
-uint64_t kernel_flushing_ns(enum ring_use use)
+uint64_t kernel_draining_ns(void)
 {
-    return flushing_ns[use];
+    return draining_ns;
 }

@@ -27,5 +27,5 @@ void kernel_write(unsigned cpu, enum ring_use use, uint32_t type, uint16_t misc,
 /* Wakes the readers of all rings of one use, and returns when they have emptied them. */
 void kernel_flush(enum ring_use use);
 
-/* How long all those flushes have taken. */
-uint64_t kernel_flushing_ns(enum ring_use use);
+/* How long the workers have taken over all those flushes. */
+uint64_t kernel_draining_ns(void);

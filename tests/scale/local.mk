@@ -8,7 +8,8 @@ tests_scale_replay_host_SOURCES = \
 tests_scale_replay_host_LDADD = $(daemon_libs)
 tests_scale_replay_host_LDFLAGS = $(AM_LDFLAGS) \
 	-Wl,--wrap=procfs_online_cpus,--wrap=procfs_open,--wrap=kill,--wrap=ioctl,--wrap=epoll_watch \
-	-Wl,--wrap=privileged_open_event,--wrap=privileged_map_ring,--wrap=privileged_acquire_view
+	-Wl,--wrap=privileged_open_event,--wrap=privileged_map_ring,--wrap=privileged_acquire_view \
+	-Wl,--wrap=sampler_read_samples
 endif
 
 check_PROGRAMS += tests/unit/test_mappings

@@ -6,6 +6,7 @@
 #include <err.h>
 #include <stdio.h>
 #include <string.h>
+#include <sys/mman.h>
 #include <sys/resource.h>
 
 #include "collectors/clock.h"
@@ -18,11 +19,13 @@
 
 #define POLL_US 5000
 #define RACING_SWEEPS 8
+#define WORK_BYTES (256 << 20)
+#define CACHE_LINE_BYTES 64
 #define PROCESSES_PER_START 100 /* in a second */
 
 static struct host_size size = {256, 20000, 5000};
 static unsigned frequency = 99, window_seconds = 10, window_count = 3, cache_bytes;
-static gboolean folded;
+static gboolean folded, real_time;
 
 static const GOptionEntry options[] = {
     {"cpus", 0, 0, G_OPTION_ARG_INT, &size.cpus, NULL, NULL},
@@ -33,6 +36,8 @@ static const GOptionEntry options[] = {
     {"windows", 0, 0, G_OPTION_ARG_INT, &window_count, NULL, NULL},
     {"cache", 0, 0, G_OPTION_ARG_INT, &cache_bytes, "Bytes, enforced while workers run", NULL},
     {"folded", 0, 0, G_OPTION_ARG_INT, &folded, "1 for folded windows, not tables", NULL},
+    {"real-time", 0, 0, G_OPTION_ARG_INT, &real_time, "1 to keep busy until each second is over",
+     NULL},
     {0},
 };
 
@@ -94,13 +99,29 @@ static void await_counting(struct replay *replay)
     }
 }
 
+/* A busy host's own work leaves nothing of profd's in the processor's caches. */
+static void work_until(uint64_t end_ns)
+{
+    /* Shared, so that it does not count as heap. */
+    static uint8_t *memory;
+    if (!memory)
+        memory = mmap(NULL, WORK_BYTES, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
+    do
+        for (size_t at = 0; at < WORK_BYTES; at += CACHE_LINE_BYTES)
+            memory[at]++;
+    while (monotonic_ns() < end_ns);
+}
+
 static void play_window(struct replay *replay)
 {
     for (unsigned second = 0; second < window_seconds; second++) {
+        uint64_t end_ns = monotonic_ns() + NS_PER_SECOND;
         host_start_processes(replay->host, size.processes / PROCESSES_PER_START);
         kernel_flush(RING_PROCESSES);
         host_sample(replay->host, frequency);
         replay->written += (uint64_t)frequency * size.cpus;
+        if (real_time)
+            work_until(end_ns);
         kernel_flush(RING_SAMPLES);
         await_counting(replay);
     }
@@ -175,7 +196,7 @@ static void report(struct replay *replay)
     add_integer(line, "stacks", replay->stacks);
     add_integer(line, "nodes", replay->nodes);
     add_integer(line, "json_bytes", replay->json_bytes);
-    add_integer(line, "draining_ns", kernel_flushing_ns(RING_SAMPLES));
+    add_integer(line, "draining_ns", kernel_draining_ns());
     add_integer(line, "workers", stats.workers);
     add_integer(line, "ring_bytes", job_sampler_info(replay->job)->ring_bytes);
     add_integer(line, "heap_bytes", heap_bytes());
