@@ -5,6 +5,7 @@
  */
 #include "daemon/counts.h"
 
+#include <obstack.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -12,6 +13,9 @@
 
 #define SEGMENT_FRAMES 16
 #define FIRST_SLOTS 256
+#define CHUNK_BYTES (32 << 10)
+#define obstack_chunk_alloc g_malloc
+#define obstack_chunk_free g_free
 
 struct fingerprint {
     uint64_t half[2];
@@ -26,6 +30,7 @@ struct counts {
     struct fingerprint seed;
     struct slot *slots; /* a power of two of them, at most half in use */
     size_t slot_count;
+    struct obstack memory; /* of stacks and segments */
     GPtrArray *stacks;
     GHashTable *segments;
     size_t segment_frames;
@@ -104,20 +109,20 @@ static gboolean same_segment(const void *first, const void *second)
     return same;
 }
 
-static void free_stack(void *stack)
+static void release_stack(void *stack)
 {
     identity_unref(((struct counted_stack *)stack)->identity);
-    g_free(stack);
 }
 
 struct counts *counts_new(void)
 {
     struct counts *counts = g_new(struct counts, 1);
     *counts = (struct counts){
-        .stacks = g_ptr_array_new_with_free_func(free_stack),
-        .segments = g_hash_table_new_full(hash_segment, same_segment, g_free, NULL),
+        .stacks = g_ptr_array_new_with_free_func(release_stack),
+        .segments = g_hash_table_new(hash_segment, same_segment),
         .codes = g_hash_table_new_full(NULL, NULL, (GDestroyNotify)code_unref, NULL),
     };
+    obstack_begin(&counts->memory, CHUNK_BYTES);
     arc4random_buf(&counts->seed, sizeof counts->seed);
     grow(counts);
     return counts;
@@ -130,6 +135,7 @@ void counts_free(struct counts *counts)
     g_ptr_array_unref(counts->stacks);
     g_hash_table_unref(counts->segments);
     g_hash_table_unref(counts->codes);
+    obstack_free(&counts->memory, NULL);
     g_free(counts->slots);
     g_free(counts);
 }
@@ -158,7 +164,7 @@ static const struct segment *intern_segment(struct counts *counts, const struct 
     struct {
         struct segment segment;
         struct frame frames[];
-    } *added = g_malloc(sizeof *added + run.length * sizeof *run.frames);
+    } *added = obstack_alloc(&counts->memory, sizeof *added + run.length * sizeof *run.frames);
     added->segment = wanted;
     added->segment.frames = memcpy(added->frames, run.frames, run.length * sizeof *run.frames);
     hold_owners(counts, run);
@@ -192,7 +198,7 @@ size_t counts_add(struct counts *counts, const struct counted_stack *stack,
     }
 
     size_t frames_before = counts->segment_frames;
-    struct counted_stack *added = g_memdup2(stack, sizeof *stack);
+    struct counted_stack *added = obstack_copy(&counts->memory, stack, sizeof *stack);
     added->callers = intern(counts, callers);
     added->kernel = intern(counts, kernel);
     identity_ref(added->identity);

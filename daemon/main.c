@@ -1,5 +1,6 @@
 #include <fcntl.h>
 #include <glib-unix.h>
+#include <malloc.h>
 #include <signal.h>
 #include <sys/resource.h>
 #include <sys/stat.h>
@@ -118,6 +119,8 @@ int main(int argc, char **argv)
     signal(SIGHUP, SIG_IGN);
     signal(SIGXFSZ, SIG_IGN);
     set_limits();
+    /* An arena for each thread grows a page at a time, and keeps what a past attach has freed. */
+    mallopt(M_ARENA_MAX, 1);
     int result = privileged_start();
     if (result < 0)
         g_set_error(&error, G_FILE_ERROR, g_file_error_from_errno(-result),

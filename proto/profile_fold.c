@@ -5,20 +5,26 @@
 #include "proto/text.h"
 
 #define LEFT_OUT UINT32_MAX
+#define USUAL_DEPTH 64
 
 /* Where a node of the source went when it was last folded, which was below `base`. */
 struct placement {
     uint32_t base, node;
 };
 
+struct folded_frame {
+    uint32_t id;
+    enum frame_kind source_kind;
+};
+
 struct folder {
     struct profile *tree;
     const struct profile *source;
     struct fold_options options;
-    uint32_t *frames;         /* by source frame */
-    uint32_t *processes;      /* by source task */
-    struct placement *placed; /* by source node */
-    GArray *origins;          /* by tree node */
+    struct folded_frame *frames; /* by source string, since many addresses have one name */
+    uint32_t *processes;         /* by source task */
+    struct placement *placed;    /* by source node */
+    GArray *origins;             /* by tree node */
     GArray *path;
 };
 
@@ -31,7 +37,7 @@ struct folder *folder_new(struct profile *tree, const struct profile *source,
         .tree = tree,
         .source = source,
         .options = *options,
-        .frames = g_new0(uint32_t, sizes.frames),
+        .frames = g_new0(struct folded_frame, sizes.strings),
         .processes = g_new0(uint32_t, sizes.tasks),
         .placed = g_new0(struct placement, sizes.nodes),
         .origins = g_array_new(false, true, sizeof(uint32_t)),
@@ -84,14 +90,19 @@ static uint32_t add_process(struct folder *folder, uint32_t task)
     return folder->processes[task];
 }
 
+static uint32_t fold_frame(struct folder *folder, const struct profile_frame *frame)
+{
+    struct folded_frame *folded = &folder->frames[frame->name];
+    if (!folded->id || folded->source_kind != frame->kind)
+        *folded = (struct folded_frame){
+            add_frame(folder, profile_get_string(folder->source, frame->name), frame->kind),
+            frame->kind};
+    return folded->id;
+}
+
 static uint32_t add_callee(struct folder *folder, uint32_t caller, uint32_t source_frame)
 {
-    if (!folder->frames[source_frame]) {
-        const struct profile_frame *frame = profile_get_frame(folder->source, source_frame);
-        folder->frames[source_frame] =
-            add_frame(folder, profile_get_string(folder->source, frame->name), frame->kind);
-    }
-    uint32_t folded = folder->frames[source_frame];
+    uint32_t folded = fold_frame(folder, profile_get_frame(folder->source, source_frame));
     if (folded == LEFT_OUT ||
         (folder->options.join_repeats && folded == profile_get_node(folder->tree, caller)->frame))
         return caller;
@@ -148,34 +159,22 @@ const char *folded_suffix(enum frame_kind kind)
     }
 }
 
-/* Copies `text` so that it ends at `end`, if that is not NULL. Returns its length. */
-static size_t put_before(char *end, size_t offset, const char *text)
+void folded_append_frame(GString *text, const struct profile *tree, uint32_t node)
 {
-    size_t length = strlen(text);
-    if (end)
-        memcpy(end - offset - length, text, length); // NOLINT(bugprone-not-null-terminated-result)
-    return length;
-}
-
-/* The tree leads from leaf to root, so the text is written backwards. Returns its length. */
-static size_t put_stack_before(char *end, const struct profile *tree, uint32_t leaf)
-{
-    size_t length = 0;
-    for (uint32_t id = leaf; id;) {
-        const struct profile_node *node = profile_get_node(tree, id);
-        const struct profile_frame *frame = profile_get_frame(tree, node->frame);
-        if (frame->kind != FRAME_USER)
-            length += put_before(end, length, folded_suffix(frame->kind));
-        length += put_before(end, length, profile_get_string(tree, frame->name));
-        id = node->caller;
-        if (id)
-            length += put_before(end, length, ";");
-    }
-    return length;
+    const struct profile_node *found = profile_get_node(tree, node);
+    const struct profile_frame *frame = profile_get_frame(tree, found->frame);
+    if (found->caller)
+        g_string_append_c(text, ';');
+    g_string_append(text, profile_get_string(tree, frame->name));
+    if (frame->kind != FRAME_USER)
+        g_string_append(text, folded_suffix(frame->kind));
 }
 
 void folded_append_stack(GString *text, const struct profile *tree, uint32_t leaf)
 {
-    g_string_set_size(text, text->len + put_stack_before(NULL, tree, leaf));
-    put_stack_before(text->str + text->len, tree, leaf);
+    g_autoptr(GArray) path = g_array_sized_new(false, false, sizeof leaf, USUAL_DEPTH);
+    for (uint32_t id = leaf; id; id = profile_get_node(tree, id)->caller)
+        g_array_append_val(path, id);
+    for (guint i = path->len; i-- > 0;)
+        folded_append_frame(text, tree, g_array_index(path, uint32_t, i));
 }

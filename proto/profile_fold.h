@@ -40,5 +40,8 @@ char *folded_name(const char *name);
 /* "_[k]", "_[i]", "_[j]" or "". */
 const char *folded_suffix(enum frame_kind kind);
 
+/* Appends a node of the tree to its caller's text. */
+void folded_append_frame(GString *text, const struct profile *tree, uint32_t node);
+
 /* Appends "process;root;...;leaf" for a node of the tree. */
 void folded_append_stack(GString *text, const struct profile *tree, uint32_t leaf);

@@ -7,7 +7,10 @@
 #include <unistd.h>
 
 #define BLOCK_BYTES 512
-#define BLOCK_COUNT 16
+/* Up to a sixty-fourth of a file is kept in blocks. */
+#define FILE_BYTES_PER_BLOCK (UINT64_C(64) * BLOCK_BYTES)
+#define MIN_BLOCKS 8
+#define MAX_BLOCKS 4096
 #define CHUNK_BYTES (64 * 1024)
 #define CHUNK_COUNT 96
 
@@ -15,23 +18,24 @@ struct file_reader {
     int fd;
     uint64_t file_size;
     bool always_waits; /* the file system refuses RWF_NOWAIT */
-    size_t chunk_bytes;
+    size_t bytes;
+
     /* Both are direct-mapped. A tag is the number of what the slot holds, plus one. */
-    struct chunk {
+    struct piece {
         uint64_t tag;
-        uint8_t *bytes; /* NULL if the file could not be read there */
+        uint8_t *bytes; /* in a chunk, NULL if the file could not be read there */
     } chunks[CHUNK_COUNT];
-    struct block {
-        uint64_t tag;
-        uint8_t bytes[BLOCK_BYTES];
-    } blocks[BLOCK_COUNT];
+    size_t block_count;
+    struct piece blocks[];
 };
 
 struct file_reader *file_reader_new(int fd, uint64_t file_size)
 {
-    struct file_reader *reader = g_new0(struct file_reader, 1);
-    reader->fd = fd;
-    reader->file_size = file_size;
+    size_t block_count = CLAMP(file_size / FILE_BYTES_PER_BLOCK, MIN_BLOCKS, MAX_BLOCKS);
+    size_t bytes = sizeof(struct file_reader) + block_count * sizeof(struct piece);
+    struct file_reader *reader = g_malloc0(bytes);
+    *reader = (struct file_reader){
+        .fd = fd, .file_size = file_size, .bytes = bytes, .block_count = block_count};
     return reader;
 }
 
@@ -39,12 +43,14 @@ void file_reader_free(struct file_reader *reader)
 {
     for (size_t i = 0; i < CHUNK_COUNT; i++)
         g_free(reader->chunks[i].bytes);
+    for (size_t i = 0; i < reader->block_count; i++)
+        g_free(reader->blocks[i].bytes);
     g_free(reader);
 }
 
 size_t file_reader_bytes(const struct file_reader *reader)
 {
-    return sizeof(*reader) + reader->chunk_bytes;
+    return reader->bytes;
 }
 
 void *file_read_range(int fd, uint64_t offset, size_t size)
@@ -66,11 +72,15 @@ static size_t piece_size(const struct file_reader *reader, uint64_t number, size
 
 static const uint8_t *cached_block(struct file_reader *reader, uint64_t number)
 {
-    struct block *block = &reader->blocks[number % BLOCK_COUNT];
+    struct piece *block = &reader->blocks[number % reader->block_count];
     if (block->tag == number + 1)
         return block->bytes;
     if (reader->always_waits)
         return NULL;
+    if (!block->bytes) {
+        block->bytes = g_malloc(BLOCK_BYTES);
+        reader->bytes += BLOCK_BYTES;
+    }
     struct iovec into = {block->bytes, piece_size(reader, number, BLOCK_BYTES)};
     ssize_t count = preadv2(reader->fd, &into, 1, number * BLOCK_BYTES, RWF_NOWAIT);
     reader->always_waits = count < 0 && errno != EAGAIN;
@@ -78,16 +88,16 @@ static const uint8_t *cached_block(struct file_reader *reader, uint64_t number)
     return block->tag ? block->bytes : NULL;
 }
 
-static void load_chunk(struct file_reader *reader, struct chunk *chunk, uint64_t number)
+static void load_chunk(struct file_reader *reader, struct piece *chunk, uint64_t number)
 {
     if (chunk->bytes)
-        reader->chunk_bytes -= piece_size(reader, chunk->tag - 1, CHUNK_BYTES);
+        reader->bytes -= piece_size(reader, chunk->tag - 1, CHUNK_BYTES);
     g_free(chunk->bytes);
     size_t size = piece_size(reader, number, CHUNK_BYTES);
     chunk->bytes = file_read_range(reader->fd, number * CHUNK_BYTES, size);
     chunk->tag = number + 1;
     if (chunk->bytes)
-        reader->chunk_bytes += size;
+        reader->bytes += size;
 }
 
 /* Points `*bytes` at `offset`, valid to the end of its block. */
@@ -95,7 +105,7 @@ static int locate(struct file_reader *reader, uint64_t offset, bool may_block,
                   const uint8_t **bytes)
 {
     uint64_t number = offset / CHUNK_BYTES;
-    struct chunk *chunk = &reader->chunks[number % CHUNK_COUNT];
+    struct piece *chunk = &reader->chunks[number % CHUNK_COUNT];
     if (chunk->tag != number + 1) {
         const uint8_t *block = cached_block(reader, offset / BLOCK_BYTES);
         if (block) {

@@ -19,6 +19,7 @@ libunwind_a_SOURCES += \
 	unwind/cfi/entry.c unwind/cfi/entry.h \
 	unwind/cfi/expression.c unwind/cfi/expression.h \
 	unwind/cfi/index.c unwind/cfi/index.h \
+	unwind/cfi/row.c unwind/cfi/row.h \
 	unwind/cfi/rules.c \
 	unwind/cursor.h \
 	unwind/dso.c unwind/dso.h \

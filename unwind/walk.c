@@ -189,6 +189,7 @@ walk_plain(struct walk *walk, const struct memory_region *stack, unsigned word_s
     }
     walk->count = count;
     walk->deferred_count = deferred;
+    walk->longest_run = MAX(walk->longest_run, deferred);
     *sp = frame;
 }
 
@@ -217,6 +218,22 @@ static bool is_known_root(const struct walk *walk)
     return rule && rule->kind == RULE_ROOT;
 }
 
+/*
+ * Another CPU has written the stack, and each read depends on the one before. But the outer frames
+ * mostly lie where they did in the last sample.
+ */
+static void prefetch_stack(struct walk *walk, const struct memory_region *stack)
+{
+    for (size_t at = 0; at < MIN(stack->size, PREFETCH_BYTES); at += CACHE_LINE_BYTES)
+        __builtin_prefetch(stack->bytes + at);
+    for (size_t i = 0; i < walk->longest_run; i++) {
+        uint64_t at = walk->deferred[i].cfa - 1 - stack->start;
+        if (at < stack->size)
+            __builtin_prefetch(stack->bytes + at);
+    }
+    walk->longest_run = 0;
+}
+
 void walk_reset(struct walk *walk)
 {
     const struct registers *registers = &walk->input->registers;
@@ -229,11 +246,8 @@ void walk_reset(struct walk *walk)
     walk->jit_frames = walk->read_count = 0;
     walk->code.size = 0;
 
-    /* Another CPU has written the stack, and each read depends on the one before. */
-    const struct memory_region *stack = walk->input->regions;
-    for (size_t at = 0; walk->input->region_count && at < MIN(stack->size, PREFETCH_BYTES);
-         at += CACHE_LINE_BYTES)
-        __builtin_prefetch(stack->bytes + at);
+    if (walk->input->region_count)
+        prefetch_stack(walk, walk->input->regions);
 }
 
 void walk_run(struct walk *walk)

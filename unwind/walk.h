@@ -55,7 +55,7 @@ struct walk {
         int doubt;
     } jit_records[1 << WALK_JIT_BITS];
     /* Plain steps whose saved registers have not been read into `state` yet. */
-    size_t deferred_count;
+    size_t deferred_count, longest_run;
     struct deferred_step {
         const struct rule *rule;
         uint64_t cfa;

@@ -20,14 +20,20 @@ static void protect_trailing_number(GString *line)
 /* Writes a line for each node that has a count, with a column for each side. */
 static void write_lines(FILE *stream, const struct calltree *tree, const double *scales, bool whole)
 {
-    g_autoptr(GString) line = g_string_new(NULL);
+    g_autoptr(GString) stack = g_string_new(NULL), line = g_string_new(NULL);
+    g_autoptr(GArray) ends = g_array_new(false, true, sizeof(gsize)); /* in `stack`, by depth */
     double carried[SIDE_COUNT] = {0};
+
     for (struct calltree_walk walk = {0}; calltree_step(tree, &walk, true) && !ferror(stream);) {
+        g_array_set_size(ends, walk.depth + 1);
+        g_string_truncate(stack, g_array_index(ends, gsize, walk.depth - 1));
+        folded_append_frame(stack, tree->names, walk.node);
+        g_array_index(ends, gsize, walk.depth) = stack->len;
         if (tree->sides[0].self[walk.node] == 0 &&
             tree->sides[tree->side_count - 1].self[walk.node] == 0)
             continue;
-        g_string_truncate(line, 0);
-        folded_append_stack(line, tree->names, walk.node);
+
+        g_string_append_len(g_string_truncate(line, 0), stack->str, (gssize)stack->len);
         protect_trailing_number(line);
         for (unsigned side = 0; side < tree->side_count; side++) {
             double exact = tree->sides[side].self[walk.node] * scales[side];

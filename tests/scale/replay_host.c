@@ -4,6 +4,7 @@
  * line of JSON after the processes have started, after the first window, and after the rest.
  */
 #include <err.h>
+#include <malloc.h>
 #include <stdio.h>
 #include <string.h>
 #include <sys/mman.h>
@@ -251,6 +252,7 @@ int main(int argc, char **argv)
     struct rlimit files;
     getrlimit(RLIMIT_NOFILE, &files);
     setrlimit(RLIMIT_NOFILE, &(struct rlimit){files.rlim_max, files.rlim_max});
+    mallopt(M_ARENA_MAX, 1);
     if (privileged_start() < 0)
         errx(1, "cannot start the helper");
 

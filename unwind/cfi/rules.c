@@ -1,17 +1,20 @@
 /*
  * libdw interprets CFI. Given a whole file it would need the section in memory, and would keep
- * every FDE that it had seen. So it gets an ELF image of one CIE and one FDE, which also lets us
- * screen the instructions and state that untouched registers keep their values.
+ * every FDE that it had seen. So it gets an ELF image of one row, which also lets us state that
+ * untouched registers keep their values. Its answers are kept by row, for all files together.
  */
 #include <dwarf.h>
+#include <pthread.h>
 #include <stdlib.h>
 #include <string.h>
 
 #include "unwind/cfi/expression.h"
 #include "unwind/cfi/index.h"
+#include "unwind/cfi/row.h"
 
-#define MAX_COLUMN 255
-#define MAX_REMEMBERED 16
+#define MAX_KNOWN_ROWS 2048
+#define MAX_KNOWN_ROW_BYTES 256
+#define ROW_ADDRESS 0x1000 /* any will do */
 #define SECTION_NAMES "\0.eh_frame"
 
 struct image {
@@ -21,64 +24,29 @@ struct image {
     uint8_t frames[];
 };
 
-/* Operands: a register, a LEB128 number, a block, or so many bytes. */
-static const char *const operands[DW_CFA_advance_loc] = {
-    [DW_CFA_nop] = "",
-    [DW_CFA_advance_loc1] = "1",
-    [DW_CFA_advance_loc2] = "2",
-    [DW_CFA_advance_loc4] = "4",
-    [DW_CFA_offset_extended] = "rn",
-    [DW_CFA_restore_extended] = "r",
-    [DW_CFA_undefined] = "r",
-    [DW_CFA_same_value] = "r",
-    [DW_CFA_register] = "rr",
-    [DW_CFA_remember_state] = "",
-    [DW_CFA_restore_state] = "",
-    [DW_CFA_def_cfa] = "rn",
-    [DW_CFA_def_cfa_register] = "r",
-    [DW_CFA_def_cfa_offset] = "n",
-    [DW_CFA_def_cfa_expression] = "b",
-    [DW_CFA_expression] = "rb",
-    [DW_CFA_offset_extended_sf] = "rn",
-    [DW_CFA_def_cfa_sf] = "rn",
-    [DW_CFA_def_cfa_offset_sf] = "n",
-    [DW_CFA_val_offset] = "rn",
-    [DW_CFA_val_offset_sf] = "rn",
-    [DW_CFA_val_expression] = "rb",
-    [DW_CFA_AARCH64_negate_ra_state] = "",
-    [DW_CFA_GNU_args_size] = "n",
-    [DW_CFA_GNU_negative_offset_extended] = "rn",
+/* `bytes` has the machine, the CIE's version and factors, its instructions, and then the FDE's. */
+struct row {
+    GString *bytes;
+    size_t cie_start, fde_start;
+    bool has_expression;
 };
 
-/* libdw allocates by the highest register named, for each remembered state, and checks little. */
-static bool instructions_are_safe(struct cursor code)
-{
-    unsigned remembered = 0;
-    while (code.left) {
-        unsigned opcode = cursor_unsigned(&code, 1), primary = opcode & 0xc0;
-        const char *shape = primary == DW_CFA_offset ? "n" : primary ? "" : operands[opcode];
-        remembered += opcode == DW_CFA_remember_state;
-        remembered -= opcode == DW_CFA_restore_state;
-        if (!shape || remembered > MAX_REMEMBERED)
-            return false;
-        for (; *shape; shape++) {
-            uint64_t value = g_ascii_isdigit(*shape) ? cursor_unsigned(&code, *shape - '0')
-                                                     : cursor_uleb128(&code);
-            if (*shape == 'b')
-                cursor_take(&code, value);
-            if (*shape == 'r' && value > MAX_COLUMN)
-                return false;
-        }
-    }
-    return !code.failed;
-}
+struct known_row {
+    GString key;
+    struct rule rule; /* with no source or flags */
+    char bytes[];
+};
+
+static pthread_mutex_t known_rows_lock = PTHREAD_MUTEX_INITIALIZER;
+static GHashTable *known_rows;
 
 static uint8_t *put_word(uint8_t *out, uint32_t value)
 {
     return mempcpy(out, &value, sizeof(value));
 }
 
-static uint8_t *put_cie(uint8_t *start, const struct cie *cie, unsigned register_count)
+static uint8_t *put_cie(uint8_t *start, const struct cie *cie, const struct row *row,
+                        unsigned register_count)
 {
     uint8_t *out = put_word(start + 4, 0);
     *out++ = MIN(cie->version, 3);
@@ -88,28 +56,29 @@ static uint8_t *put_cie(uint8_t *start, const struct cie *cie, unsigned register
         *out++ = DW_CFA_same_value;
         *out++ = i;
     }
-    out = mempcpy(out, cie->instructions.next, cie->instructions.left);
+    out = mempcpy(out, row->bytes->str + row->cie_start, row->fde_start - row->cie_start);
     put_word(start, out - start - 4);
     return out;
 }
 
-static uint8_t *put_fde(uint8_t *start, const struct fde *fde, const uint8_t *cie)
+static uint8_t *put_fde(uint8_t *start, const struct row *row, const uint8_t *cie)
 {
     uint8_t *out = put_word(start + 4, start + 4 - cie);
-    out = mempcpy(out, &fde->function, sizeof(fde->function));
-    out = mempcpy(out, fde->instructions.next, fde->instructions.left);
+    out = mempcpy(out, &(struct extent){ROW_ADDRESS, 1}, sizeof(struct extent));
+    out = mempcpy(out, row->bytes->str + row->fde_start, row->bytes->len - row->fde_start);
     put_word(start, out - start - 4);
     return out;
 }
 
-static struct image *image_new(const struct fde *fde, const struct architecture *arch, size_t *size)
+static struct image *image_new(const struct cie *cie, const struct row *row,
+                               const struct architecture *arch, size_t *size)
 {
     /* The constant covers both headers, the registers' defaults and a terminator. */
-    *size = sizeof(struct image) + fde->cie->factors.left + fde->cie->instructions.left +
-            fde->instructions.left + 160;
+    *size = sizeof(struct image) + row->bytes->len + 160;
     struct image *image = g_malloc0(*size);
     uint8_t *end =
-        put_fde(put_cie(image->frames, fde->cie, arch->register_count), fde, image->frames);
+        put_fde(put_cie(image->frames, cie, row, arch->register_count), row, image->frames);
+
     image->header = (Elf64_Ehdr){
         .e_ident = {ELFMAG0, ELFMAG1, ELFMAG2, ELFMAG3, ELFCLASS64, ELFDATA2LSB, EV_CURRENT},
         .e_machine = arch->elf_machine,
@@ -152,7 +121,7 @@ static bool read_frame(Dwarf_Frame *frame, const struct architecture *arch, uint
     bool undefined;
     rule->pc = read_column(&context, frame, column, &undefined);
     if (undefined) {
-        *rule = RULE_INIT(RULE_ROOT, rule->source);
+        *rule = RULE_INIT(RULE_ROOT, 0);
         return true;
     }
     if (rule->pc.kind == LOCATION_SAME && column < arch->register_count)
@@ -166,28 +135,90 @@ static bool read_frame(Dwarf_Frame *frame, const struct architecture *arch, uint
            expression_to_cfa(&context, ops, count, rule);
 }
 
+static bool interpret(const struct cie *cie, const struct row *row, const struct architecture *arch,
+                      uint64_t pc, struct rule *rule)
+{
+    size_t size;
+    g_autofree struct image *image = image_new(cie, row, arch, &size);
+    Elf *elf = elf_memory((char *)image, size);
+    Dwarf_CFI *cfi = dwarf_getcfi_elf(elf);
+    Dwarf_Frame *frame = NULL;
+    *rule = RULE_INIT(RULE_CALL, 0);
+    bool found =
+        !dwarf_cfi_addrframe(cfi, ROW_ADDRESS, &frame) && read_frame(frame, arch, pc, rule);
+    free(frame);
+    dwarf_cfi_end(cfi);
+    elf_end(elf);
+    return found;
+}
+
+static bool select_row(const struct fde *fde, const struct architecture *arch, uint64_t address,
+                       struct row *row)
+{
+    const struct cie *cie = fde->cie;
+    g_string_append_len(row->bytes, (char[]){arch->id, cie->version}, 2);
+    row->cie_start =
+        g_string_append_len(row->bytes, (const char *)cie->factors.next, cie->factors.left)->len;
+    if (!cfi_select_row(cie, cie->instructions, 0, row->bytes, &row->has_expression))
+        return false;
+    /* The no-op sets the two apart, as DW_CFA_restore does. */
+    row->fde_start = g_string_append_c(row->bytes, DW_CFA_nop)->len;
+    return cfi_select_row(cie, fde->instructions, address - fde->function.start, row->bytes,
+                          &row->has_expression);
+}
+
+static bool recall(const struct row *row, struct rule *rule)
+{
+    pthread_mutex_lock(&known_rows_lock);
+    const struct known_row *known = known_rows ? g_hash_table_lookup(known_rows, row->bytes) : NULL;
+    if (known)
+        *rule = known->rule;
+    pthread_mutex_unlock(&known_rows_lock);
+    return known;
+}
+
+static void remember(const struct row *row, const struct rule *rule)
+{
+    if (row->has_expression || row->bytes->len > MAX_KNOWN_ROW_BYTES)
+        return;
+    struct known_row *known = g_malloc(sizeof(*known) + row->bytes->len);
+    *known = (struct known_row){{known->bytes, row->bytes->len, 0}, *rule};
+    memcpy(known->bytes, row->bytes->str, row->bytes->len);
+
+    pthread_mutex_lock(&known_rows_lock);
+    if (!known_rows)
+        known_rows = g_hash_table_new_full((GHashFunc)g_string_hash, (GEqualFunc)g_string_equal,
+                                           g_free, NULL);
+    if (g_hash_table_size(known_rows) == MAX_KNOWN_ROWS)
+        g_hash_table_remove_all(known_rows);
+    g_hash_table_add(known_rows, known);
+    pthread_mutex_unlock(&known_rows_lock);
+}
+
 static bool cfi_rule(struct binary *binary, const struct binary_part *part, enum rule_source source,
                      struct code_site site, struct rule *rule)
 {
     const struct architecture *arch = binary_architecture(binary);
     struct fde fde;
-    if (!cfi_find_fde(binary, part, code_site_inside(site), &fde) ||
-        !instructions_are_safe(fde.cie->instructions) || !instructions_are_safe(fde.instructions))
+    if (!cfi_find_fde(binary, part, code_site_inside(site), &fde))
         return false;
-    *rule = RULE_INIT(fde.cie->is_signal_frame ? RULE_SIGNAL : RULE_CALL, source);
-    rule->flags = fde.cie->is_signal_frame ? RULE_PLANTED : 0;
 
-    size_t size;
-    g_autofree struct image *image = image_new(&fde, arch, &size);
-    Elf *elf = elf_memory((char *)image, size);
-    Dwarf_CFI *cfi = dwarf_getcfi_elf(elf);
-    Dwarf_Frame *frame = NULL;
-    bool found = !dwarf_cfi_addrframe(cfi, code_site_inside(site), &frame) &&
-                 read_frame(frame, arch, site.address, rule);
-    free(frame);
-    dwarf_cfi_end(cfi);
-    elf_end(elf);
-    return found;
+    g_autoptr(GString) bytes = g_string_new(NULL);
+    struct row row = {.bytes = bytes};
+    if (!select_row(&fde, arch, code_site_inside(site), &row))
+        return false;
+    if (!recall(&row, rule)) {
+        if (!interpret(fde.cie, &row, arch, site.address, rule))
+            return false;
+        remember(&row, rule);
+    }
+
+    rule->source = source;
+    if (fde.cie->is_signal_frame && rule->kind == RULE_CALL) {
+        rule->kind = RULE_SIGNAL;
+        rule->flags |= RULE_PLANTED;
+    }
+    return true;
 }
 
 bool eh_frame_rule(struct binary *binary, struct code_site site, struct rule *rule)
