@@ -30,6 +30,7 @@ static bool describe_samples(const struct event_request *request, struct perf_ev
     if (!attr->exclude_kernel)
         attr->sample_type |= PERF_SAMPLE_CALLCHAIN;
 
+    attr->sample_max_stack = request->kernel_frames;
     /* Most hardware counters refuse these two. */
     attr->exclude_hv = attr->exclude_idle = type->type == PERF_TYPE_SOFTWARE;
     /* Precise counters cannot run inside a guest. */

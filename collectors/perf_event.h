@@ -38,6 +38,7 @@ struct event_request {
     /* EVENT_SAMPLES */
     struct event_spec spec;
     uint32_t frequency;
+    uint16_t kernel_frames;
     uint32_t stack_bytes; /* 0 if a probe delivers the registers and the stack */
 };
 

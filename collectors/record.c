@@ -41,7 +41,7 @@ static void decode_kernel_chain(struct cursor *cursor, struct sample *sample)
     if (!entries || count == 0 || entries[0] != (uint64_t)PERF_CONTEXT_KERNEL)
         return;
     sample->kernel_chain = entries + 1;
-    while (sample->kernel_depth + 1 < count &&
+    while (sample->kernel_depth < MIN(count - 1, SAMPLE_MAX_KERNEL_FRAMES) &&
            sample->kernel_chain[sample->kernel_depth] < (uint64_t)PERF_CONTEXT_MAX)
         sample->kernel_depth++;
 }
@@ -94,6 +94,8 @@ bool record_decode_sample(const struct perf_event_header *record,
         skip_counters(&cursor, attr->read_format);
     if (type & PERF_SAMPLE_CALLCHAIN)
         decode_kernel_chain(&cursor, sample);
+    sample->kernel_cut = sample->kernel_depth == (attr->sample_max_stack ?: PERF_MAX_STACK_DEPTH) ||
+                         sample->kernel_depth == SAMPLE_MAX_KERNEL_FRAMES;
     if (type & PERF_SAMPLE_RAW)
         cursor_take(&cursor, cursor_u32(&cursor), 1);
     if (type & PERF_SAMPLE_BRANCH_STACK)

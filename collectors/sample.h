@@ -8,6 +8,7 @@
 #include "collectors/machine.h"
 
 #define SAMPLE_MAX_REGIONS 320
+#define SAMPLE_MAX_KERNEL_FRAMES 256 /* twice kernel.perf_event_max_stack's default */
 
 enum sample_kind {
     SAMPLE_RUNNING,
@@ -43,6 +44,7 @@ struct sample {
     const uint64_t *registers;    /* one for each bit of the mask */
     const uint64_t *kernel_chain; /* leaf first */
     size_t kernel_depth;
+    bool kernel_cut;     /* the chain has reached the kernel's limit */
     size_t region_count; /* the first region starts at sp */
     struct sample_region regions[SAMPLE_MAX_REGIONS];
 };

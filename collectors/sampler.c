@@ -172,9 +172,21 @@ static int open_thread_events(struct sampler *sampler, uint32_t pid)
         }
         if (g_hash_table_size(covered) == before)
             break;
-        sampler->may_duplicate = listing > 0 && sampler->thread_samples;
+        sampler->may_duplicate |= listing > 0 && sampler->thread_samples;
     }
     return sampler->process_events->len > 0 ? 0 : -ESRCH;
+}
+
+static int open_tree_events(struct sampler *sampler, const struct sampler_options *options)
+{
+    int result = open_thread_events(sampler, options->pid);
+    for (guint i = 0; result == 0 && options->family && i < options->family->len; i++) {
+        uint32_t pid = g_array_index(options->family, uint32_t, i);
+        result = pid == options->pid ? 0 : open_thread_events(sampler, pid);
+        /* One that has changed its privileges has left the tree. */
+        result = result == -EACCES ? 0 : result;
+    }
+    return result;
 }
 
 static int negotiate_for_process(struct sampler *sampler, uint32_t pid)
@@ -219,7 +231,7 @@ static int open_target(struct sampler *sampler, const struct sampler_options *op
     bool filtered = sampler->info.bpf && strcmp(type->name, DEFAULT_EVENT) == 0;
     sampler->thread_samples = running && tree && !filtered;
 
-    int result = tree ? open_thread_events(sampler, options->pid) : open_events(sampler, 0);
+    int result = tree ? open_tree_events(sampler, options) : open_events(sampler, 0);
     if (result < 0 || !running || sampler->thread_samples)
         return result;
     struct event_request request = sampler->request;
@@ -302,6 +314,8 @@ struct sampler *sampler_new(const struct sampler_options *options, GError **erro
                     .tree_tag = options->scope == SCOPE_TREE ? new_tree_tag() : 0,
                     .spec = options->event,
                     .frequency = options->frequency,
+                    .kernel_frames = MIN(procfs_kernel_setting("perf_event_max_stack", 0),
+                                         SAMPLE_MAX_KERNEL_FRAMES),
                     .stack_bytes = MIN_STACK_BYTES},
         .sample_events = descriptor_array_new(),
         .process_events = descriptor_array_new(),

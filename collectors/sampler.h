@@ -25,9 +25,10 @@ enum sampled_time {
 struct sampler_options {
     enum sampled_time time;
     enum scope scope;
-    uint32_t pid;       /* SCOPE_TREE */
-    bool on_exec;       /* SCOPE_TREE: start when the process next calls exec */
-    const char *cgroup; /* SCOPE_CGROUP: its directory */
+    uint32_t pid;         /* SCOPE_TREE */
+    const GArray *family; /* SCOPE_TREE: optional, more PIDs. Read only while opening */
+    bool on_exec;         /* SCOPE_TREE: start when the process next calls exec */
+    const char *cgroup;   /* SCOPE_CGROUP: its directory */
     struct event_spec event;
     uint32_t frequency;
     bool bpf; /* use BPF if the kernel allows it */

@@ -287,7 +287,14 @@ bool job_reopen(struct job *job, uint32_t frequency, GError **error)
     struct sampler_options sampling = job->options.sampling;
     sampling.frequency = frequency;
     sampling.on_exec = false;
+
+    /* The children that a tree has had meanwhile inherited only the old events. */
+    process_table_enter(job->crew->place.table);
+    g_autoptr(GArray) running = process_table_running(job->crew->place.table);
+    process_table_leave(job->crew->place.table);
+    sampling.family = running;
     struct crew *next = crew_new(&sampling, job->pipeline->cache, error);
+    sampling.family = NULL;
     if (!next)
         return false;
 

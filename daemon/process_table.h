@@ -28,6 +28,9 @@ void process_table_yield(struct process_table *table);
  */
 struct image *process_table_find(const struct process_table *table, uint32_t pid, uint64_t time_ns);
 
+/* The processes that have not exited, as an array of uint32_t. */
+GArray *process_table_running(const struct process_table *table);
+
 /*
  * The rest is for the writer.
  *
@@ -41,9 +44,6 @@ void process_table_add(struct process_table *table, struct image *image);
 
 /* Notes an exit for which there was no event. */
 void process_table_end(struct process_table *table, uint32_t pid, uint64_t time_ns);
-
-/* The processes that have not exited, as an array of uint32_t. */
-GArray *process_table_running(const struct process_table *table);
 
 /* Forgets what ended before `time_ns`. Returns the number of processes left. */
 unsigned process_table_sweep(struct process_table *table, uint64_t time_ns);

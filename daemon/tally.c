@@ -5,9 +5,6 @@
 #include "daemon/sample_input.h"
 #include "daemon/witness.h"
 
-/* Twice kernel.perf_event_max_stack's default. */
-#define MAX_KERNEL_FRAMES 256
-
 struct tally *tally_new(struct dso_cache *cache)
 {
     struct tally *tally = g_new0(struct tally, 1);
@@ -27,7 +24,7 @@ void tally_free(struct tally *tally)
 
 static struct frame_run kernel_frames(const struct sample *sample, struct frame *frames)
 {
-    size_t depth = MIN(sample->kernel_depth, MAX_KERNEL_FRAMES);
+    size_t depth = sample->kernel_depth;
     /* All but the first are return addresses, which may lie just past their function. */
     for (size_t i = 0; i < depth; i++)
         frames[i] = (struct frame){&kernel_code, sample->kernel_chain[i] - (i > 0)};
@@ -55,7 +52,7 @@ static void count(struct tally *tally, const struct image *image, const struct s
         stack.leaf = result->frames[0];
         callers = (struct frame_run){result->frames + 1, result->count - 1};
     }
-    struct frame kernel[MAX_KERNEL_FRAMES];
+    struct frame kernel[SAMPLE_MAX_KERNEL_FRAMES];
     tally->totals.stored_frames +=
         counts_add(tally->counts, &stack, callers, kernel_frames(sample, kernel));
 }
@@ -80,6 +77,8 @@ bool tally_try(struct tally *tally, const struct image *image, const struct samp
     }
     if (!has_user_state)
         tally->result = (struct unwind_result){.verdict = VERDICT_WHOLE};
+    if (sample->kernel_cut && tally->result.verdict == VERDICT_WHOLE)
+        tally->result.verdict = VERDICT_TOO_DEEP;
     count(tally, image, sample);
 
     /* Only names can tell for sure that a task is in exec or exit, so these totals estimate it. */

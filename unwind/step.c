@@ -260,6 +260,19 @@ static bool keeps_frame_pointers(struct walk *walk, const struct rule *rule)
     return record->doubt <= TOLERATED_DOUBT;
 }
 
+/* Generated code that leaves the frame pointer alone has its caller's, which skips that caller. */
+static bool skips_caller(struct walk *walk, const struct attempt *attempt)
+{
+    if (!attempt->found || attempt->rule->source != SOURCE_FRAME_POINTER ||
+        !walk->arch->find_callees)
+        return false;
+    struct code_range code;
+    walk_locate(walk, code_site_inside(attempt->caller.site), &code);
+    const struct site_list *callees =
+        code.kind == CODE_BINARY ? walk_ask(walk, &code, ASK_CALLEES, attempt->caller.site) : NULL;
+    return callees && !callees->open;
+}
+
 static void try_jit(struct walk *walk, struct rule *rule, struct attempt *attempt)
 {
     const struct architecture *arch = walk->arch;
@@ -273,7 +286,8 @@ static void try_jit(struct walk *walk, struct rule *rule, struct attempt *attemp
         *rule = RULE_INIT(RULE_NONE, 0);
     rule_finish(rule, arch);
     try_rule(walk, rule, attempt);
-    if (attempt->verdict != STEP_TAKEN && attempt->verdict != VERDICT_STACK_CUT)
+    if (attempt->verdict == STEP_TAKEN ? skips_caller(walk, attempt)
+                                       : attempt->verdict != VERDICT_STACK_CUT)
         attempt->verdict = VERDICT_JIT;
     walk->jit_frames++;
 }

@@ -18,7 +18,8 @@ static const struct {
     [VERDICT_WHOLE] = {"whole", "Nothing: the stack reached its root."},
     [VERDICT_STACK_CUT] = {"stack-cut", "The sample holds only part of the stack. Run with the "
                                         "privilege to load BPF, which copies the rest."},
-    [VERDICT_TOO_DEEP] = {"too-deep", "The stack has over 4,096 frames; the innermost are kept."},
+    [VERDICT_TOO_DEEP] = {"too-deep", "The stack has over 4,096 frames, or more in the kernel than "
+                                      "kernel.perf_event_max_stack; the innermost are kept."},
     [VERDICT_UNMAPPED] = {"unmapped", "An address lies in no known executable mapping. Either "
                                       "process events were lost, or the program moved its code or "
                                       "overwrote its stack."},

@@ -16,6 +16,8 @@
 /* A sweep leaves one thread's pieces, without heads, in a buffer of this size. */
 #define SWEEP_BUFFER_SIZE (1088U << 10)
 
+#define WAIT_KERNEL_FRAMES 127
+
 enum piece_type {
     PIECE_MEMORY,       /* `value` is its address; the first is at sp; empty for a missing page */
     PIECE_REGISTERS_32, /* `value` is their mask, by perf's numbers */

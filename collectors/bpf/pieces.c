@@ -39,6 +39,7 @@ const struct wait *pieces_apply(const void *pieces, size_t size, struct sample *
         case PIECE_KERNEL_CHAIN:
             sample->kernel_chain = data;
             sample->kernel_depth = piece->size / sizeof(uint64_t);
+            sample->kernel_cut = sample->kernel_depth == WAIT_KERNEL_FRAMES;
             break;
         case PIECE_WAIT:
             sample->time_ns = piece->value;

@@ -122,6 +122,7 @@ static void take_sample(struct replay *replay, const struct perf_event_header *r
     if (sample.kernel_depth > 0 && !replay->same_kernel) {
         sample.kernel_chain = nameless_kernel;
         sample.kernel_depth = 1;
+        sample.kernel_cut = false;
     }
 
     tally_add(replay->tally, find_image(replay, &sample), &sample);

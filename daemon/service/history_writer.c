@@ -12,6 +12,8 @@
 /* At most this share of the size limit goes to one dictionary, and as much to the log. */
 #define SIZE_SHARES 16
 #define DELETIONS_PER_STEP 4
+/* Profiles of two kinds take turns, and so overlap by a window. */
+#define MAX_UNSTEPPED_MS INT64_C(3600000)
 
 struct segment {
     int64_t id, start_ms;
@@ -24,6 +26,8 @@ struct segment {
 struct history_writer {
     struct history_db *db;
     struct segment segments[PROFILE_WALL + 1]; /* the open one of each kind */
+    int64_t last_end_ms;
+    int64_t stepped_ms, stepped_at_ms; /* see expiry_time() */
 };
 
 struct history_writer *history_writer_new(struct history_db *db)
@@ -183,12 +187,30 @@ static bool delete_empty_segments(struct history_writer *writer)
     return true;
 }
 
+/*
+ * Windows adjoin unless the clock was set or the machine slept. A clock that leaps ahead by mistake
+ * must not wipe out history, so what it leaps over does not count as age, for one full term.
+ */
+static int64_t expiry_time(struct history_writer *writer, const struct profile_window *window,
+                           int64_t max_age_ms)
+{
+    int64_t step_ms = writer->last_end_ms ? window->start_ms - writer->last_end_ms : 0;
+    if (ABS(step_ms) > MAX_UNSTEPPED_MS) {
+        writer->stepped_ms = MAX(writer->stepped_ms + step_ms, 0);
+        writer->stepped_at_ms = window->start_ms;
+    }
+    if (window->end_ms - writer->stepped_at_ms > max_age_ms)
+        writer->stepped_ms = 0;
+    writer->last_end_ms = window->end_ms;
+    return window->end_ms - max_age_ms - writer->stepped_ms;
+}
+
 /* The newest window always stays, so that ids and sequence numbers only ever rise. */
-static void delete_oldest(struct history_writer *writer, int64_t newest, int64_t now_ms,
+static void delete_oldest(struct history_writer *writer, int64_t newest, int64_t expiry_ms,
                           const struct history_limits *limits)
 {
     struct history_db *db = writer->db;
-    history_db_run(db, "DELETE FROM windows WHERE end_ms < %" PRId64, now_ms - limits->max_age_ms);
+    history_db_run(db, "DELETE FROM windows WHERE end_ms < %" PRId64, expiry_ms);
     delete_empty_segments(writer);
 
     int64_t page_size = history_db_run(db, "PRAGMA page_size");
@@ -215,7 +237,8 @@ bool history_writer_append(struct history_writer *writer, const struct profile *
 {
     history_db_run(writer->db, "BEGIN IMMEDIATE");
     int64_t id = insert_window(writer->db, segment_for(writer, window, limits), window);
-    delete_oldest(writer, id, profile_get_window(window, 0)->end_ms, limits);
+    delete_oldest(writer, id,
+                  expiry_time(writer, profile_get_window(window, 0), limits->max_age_ms), limits);
     history_db_run(writer->db, "COMMIT");
     return history_db_check(writer->db, error);
 }

@@ -52,6 +52,19 @@ def test_ordinary_user_is_told_the_cure_and_it_works(amd64):
     assert "user mode only" in cured.stderr
 
 
+def test_an_attach_keeps_its_children_when_a_cpu_comes_back(amd64):
+    chain = amd64.build(paths.PROGRAMS / "chain.c", "-O2", name="chain")
+    online = "/sys/devices/system/cpu/cpu1/online"
+    amd64.run(f"""
+        echo 0 >{online}
+        profctl record -o /tmp/hotplug.folded -- sh -c '
+            (sleep 5; exec taskset -c 1 {chain} 300) &
+            echo 1 >{online}; wait'
+        """)
+    stacks = Stacks.from_folded(amd64.run("cat /tmp/hotplug.folded").stdout)
+    assert stacks.chains("main", "inner") == {CHAIN}
+
+
 def test_wall_clock_stepped_back_and_forth(amd64):
     chain = amd64.build(paths.PROGRAMS / "chain.c", "-O2", name="chain")
     output = amd64.run(f"""

@@ -14,9 +14,9 @@ CHAIN = ("main", "outer", "middle", "inner")
 pytestmark = pytest.mark.usefixtures("root")
 
 
-def perf_record(output, command, *options, graph="dwarf", **run_options):
+def perf_record(output, command, *options, graph="dwarf", event="cpu-clock", **run_options):
     """With "-" among the options, `output` gets what perf writes to a pipe."""
-    start = ["perf", "record", "-q", "-e", "cpu-clock", "-F", "999", f"--call-graph={graph}"]
+    start = ["perf", "record", "-q", "-e", event, "-F", "999", f"--call-graph={graph}"]
     if "-" in options:
         start = ["sh", "-c", '"$@" | cat >"$0"', output, *start, "-o"]
     else:
@@ -135,3 +135,13 @@ def test_explain_a_command_and_a_process(build):
     steps = re.findall(r"pc (\w+), sp.*\n.*(?:\n +read \w+, found (\w+))?", report)
     assert len(steps) > 2
     assert [found for _, found in steps[:-1]] == [pc for pc, _ in steps[1:]]
+
+
+def test_a_kernel_stack_at_its_limit_is_marked(tmp_path):
+    command = ["dd", "if=/dev/zero", "of=/dev/null", "bs=1M", "count=4000"]
+    recording = perf_record(tmp_path / "perf.data", command,
+                            event="cpu-clock/call-graph=dwarf,max-stack=3/")
+    cut = export(recording)[0].through("read").where(
+        lambda stack: sum(frame.endswith("_[k]") for frame in stack) == 3)
+    assert cut.total() > 5
+    assert {stack[1] for stack in cut} == {"[incomplete:too-deep]"}

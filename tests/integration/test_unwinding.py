@@ -69,8 +69,9 @@ def test_a_coroutine_ends_at_its_own_root(build, kind):
 
 
 @pytest.mark.parametrize("flag", ["-fomit-frame-pointer", "-fno-omit-frame-pointer"])
-def test_generated_code_without_a_frame_pointer(build, flag):
-    stacks = harness.record([build("unwinding/generated.c", flag)])
+@pytest.mark.parametrize("rbp", ["-DUSES_RBP", "-DLEAVES_RBP"])
+def test_generated_code_without_a_frame_pointer(build, flag, rbp):
+    stacks = harness.record([build("unwinding/generated.c", flag, rbp)])
     assert_only_chain(stacks, ("main", "call_generated", "[jit]_[j]"))
 
 

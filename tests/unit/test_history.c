@@ -206,6 +206,20 @@ static void keeps_within_age_and_size(void **state)
     assert_int_equal(f->messages->len - 1, 3);
 }
 
+static void outlives_a_leap_of_the_clock_by_one_term(void **state)
+{
+    struct fixture *f = *state;
+    struct history_limits limits = roomy;
+    const uint64_t year = UINT64_C(365) * 86400000 / WINDOW_MS;
+    limits.max_age_ms = 5 * WINDOW_MS - 1;
+
+    for (uint64_t i = 1; i <= 9; i++) {
+        store(f, make_window(i <= 3 ? i : year + i, 10, 10), &limits);
+        ask(f, (struct history_selection){0});
+        assert_int_equal(f->messages->len - 1, MIN(i, 5));
+    }
+}
+
 static void run_sql(const struct fixture *f, const char *sql)
 {
     int fd = open(f->directory, O_RDONLY);
@@ -256,6 +270,8 @@ int main(void)
         cmocka_unit_test_setup_teardown(gives_back_what_was_streamed, set_up, tear_down),
         cmocka_unit_test_setup_teardown(joins_by_period_and_reports_gaps, set_up, tear_down),
         cmocka_unit_test_setup_teardown(keeps_within_age_and_size, set_up, tear_down),
+        cmocka_unit_test_setup_teardown(outlives_a_leap_of_the_clock_by_one_term, set_up,
+                                        tear_down),
         cmocka_unit_test_setup_teardown(a_damaged_window_is_a_counted_gap, set_up, tear_down),
         cmocka_unit_test_setup_teardown(a_newer_format_is_left_alone, set_up, tear_down),
         cmocka_unit_test(counts_keep_their_fractions),

@@ -4,8 +4,6 @@
 #include "collectors/bpf/programs/copy.h"
 #include "collectors/bpf/programs/target.h"
 
-#define MAX_KERNEL_FRAMES 127
-
 /*
  * Short waits are laid end to end and cut into strata, each with one point at random. The wait
  * that holds a point stands for the whole stratum. So every stack's share is unbiased, a regular
@@ -80,7 +78,7 @@ static __always_inline void capture_wait(const struct capturer *c, const struct 
     piece_add(capture, piece, PIECE_WAIT, since, sizeof(*wait));
 
     piece = piece_at(capture, sizeof(*piece) + sizeof(*wait));
-    long size = bpf_get_task_stack(c->task, piece + 1, MAX_KERNEL_FRAMES * sizeof(__u64), 0);
+    long size = bpf_get_task_stack(c->task, piece + 1, WAIT_KERNEL_FRAMES * sizeof(__u64), 0);
     if (size > 0)
         piece_add(capture, piece, PIECE_KERNEL_CHAIN, 0, size);
 }

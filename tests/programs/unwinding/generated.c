@@ -1,18 +1,26 @@
-/* Burns time in main > call_generated > anonymous code that uses rbp as a counter. */
+/*
+ * Burns time in main > call_generated > anonymous code that uses rbp as a counter, or
+ * with -DLEAVES_RBP not at all.
+ */
 #include <string.h>
 #include <sys/mman.h>
 
 #include "../burn.h"
 
 static const unsigned char code[] = {
-    0x55,                         /* push %rbp */
-    0x48, 0x83, 0xec, 0x20,       /* sub $32, %rsp */
+    0x55,                   /* push %rbp */
+    0x48, 0x83, 0xec, 0x20, /* sub $32, %rsp */
+#ifdef LEAVES_RBP
+    0xb8, 0x00, 0x00, 0x10, 0x00, /* mov $0x100000, %eax */
+    0xff, 0xc8,                   /* 1: dec %eax */
+#else
     0xbd, 0x00, 0x00, 0x10, 0x00, /* mov $0x100000, %ebp */
     0xff, 0xcd,                   /* 1: dec %ebp */
-    0x75, 0xfc,                   /* jnz 1b */
-    0x48, 0x83, 0xc4, 0x20,       /* add $32, %rsp */
-    0x5d,                         /* pop %rbp */
-    0xc3,                         /* ret */
+#endif
+    0x75, 0xfc,             /* jnz 1b */
+    0x48, 0x83, 0xc4, 0x20, /* add $32, %rsp */
+    0x5d,                   /* pop %rbp */
+    0xc3,                   /* ret */
 };
 
 FRAME void call_generated(void (*function)(void))
