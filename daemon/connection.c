@@ -84,11 +84,6 @@ void connection_free(struct connection *connection)
     g_free(connection);
 }
 
-int connection_fd(const struct connection *connection)
-{
-    return connection->fd;
-}
-
 void connection_hold(struct connection *connection, bool held)
 {
     connection->held = held;

@@ -26,8 +26,6 @@ struct connection *connection_new(int fd, const struct config *config,
                                   const struct connection_handlers *handlers, void *context);
 void connection_free(struct connection *connection);
 
-int connection_fd(const struct connection *connection);
-
 /* While it is held, a connection stays open after the client has closed its writing half. */
 void connection_hold(struct connection *connection, bool held);
 

@@ -1,4 +1,4 @@
-"""A synthetic host of 256 CPUs beside one a tenth its size, and two workers beside one."""
+"""A synthetic host of 256 CPUs beside smaller ones, and two workers beside one."""
 import subprocess
 import sys
 import tempfile
@@ -9,6 +9,7 @@ import scale  # noqa: E402
 from paths import BUILD  # noqa: E402
 
 FULL = {"cpus": 256, "processes": 20000, "dsos": 5000}
+HALF = {"cpus": 128, "processes": 10000, "dsos": 2500}
 TENTH = {"cpus": 26, "processes": 2000, "dsos": 500}
 MB = 2**20
 PARTS = {"workers": ("worker", "loader"), "tracker and helper": ("tracker", "helper"),
@@ -56,11 +57,13 @@ def run(work: Path) -> None:
     subprocess.run(["make", "-s", "-C", BUILD, scale.PROGRAM], check=True,
                    stdout=subprocess.DEVNULL)
     scale.make_dsos(work, FULL["dsos"])
-    tenth, full = measure_host(work, TENTH), measure_host(work, FULL)
-    print("| synthetic host | a tenth | whole | ratio |\n|---|--:|--:|--:|")
-    for row, small in tenth.items():
-        ratio = f"{full[row] / small:.1f}" if small else ""
-        print(f"| {row} | {small:,.0f} | {full[row]:,.0f} | {ratio} |")
+    tenth, half, full = (measure_host(work, size) for size in (TENTH, HALF, FULL))
+    print("| synthetic host | a tenth | a half | whole | whole to a tenth | to a half |\n"
+          "|---|--:|--:|--:|--:|--:|")
+    for row, whole in full.items():
+        ratios = (f"{whole / part[row]:.1f}" if part[row] else "" for part in (tenth, half))
+        print(f"| {row} | {tenth[row]:,.0f} | {half[row]:,.0f} | {whole:,.0f} |",
+              " | ".join(ratios), "|")
 
     results = {count: measure_workers(work, count) for count in RATES}
     print("\n| workers | samples a second | ratio | CPU for a sample, µs |\n|---|--:|--:|--:|")

@@ -10,7 +10,7 @@
 #include "unwind/arch/arm_common/prologue.h"
 #include "unwind/bisect.h"
 
-#define MAX_LOADED_BYTES (16 << 20)
+#define MAX_LOADED_BYTES (4 << 20)
 #define BUDGET 8192 /* instructions */
 
 /* Both addresses have the Thumb bit. */

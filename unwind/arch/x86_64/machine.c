@@ -66,7 +66,7 @@ static void store(struct machine *machine, struct value address, struct value va
     machine->stores[i] = (struct store){address, value};
 }
 
-void machine_forget(struct machine *machine, unsigned reg)
+static void forget(struct machine *machine, unsigned reg)
 {
     /* A realigned sp needs an identity, for the old one to be found again in its frame. */
     machine->registers[reg] = reg == RSP ? new_origin(machine->origins, unknown) : unknown;
@@ -111,10 +111,10 @@ void machine_execute(struct machine *machine, const struct instruction *instruct
         break;
     default:
         for (unsigned left = instruction->clobbers; left; left &= left - 1)
-            machine_forget(machine, __builtin_ctz(left));
+            forget(machine, __builtin_ctz(left));
     }
     if (registers[RSP].origin == ORIGIN_UNKNOWN)
-        machine_forget(machine, RSP);
+        forget(machine, RSP);
 }
 
 static bool set_cfa(const struct machine *machine, struct value cfa, struct rule *rule)

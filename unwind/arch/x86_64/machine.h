@@ -55,9 +55,6 @@ void machine_init(struct machine *machine, struct origins *origins);
 /* Transfers of control change nothing: a callee is taken to keep what its caller goes on to use. */
 void machine_execute(struct machine *machine, const struct instruction *instruction);
 
-/* For when paths disagree about a register. */
-void machine_forget(struct machine *machine, unsigned reg);
-
 /* The rule for where execution began, given that it has come to a return. */
 bool machine_rule_at_start(struct machine *machine, struct rule *rule);
 
