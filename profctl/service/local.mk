@@ -8,6 +8,7 @@ libprofctl_a_SOURCES += \
 bin_PROGRAMS += bin/profctl-push
 bin_profctl_push_SOURCES = \
 	profctl/service/push_http.c profctl/service/push_http.h \
+	profctl/service/push_labels.c profctl/service/push_labels.h \
 	profctl/service/push_main.c \
 	profctl/service/push_series.c profctl/service/push_series.h \
 	profctl/service/pusher.c profctl/service/pusher.h

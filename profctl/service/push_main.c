@@ -3,7 +3,7 @@
 #include <sys/signalfd.h>
 
 #include "profctl/commands.h"
-#include "profctl/service/push_series.h"
+#include "profctl/service/push_labels.h"
 #include "profctl/service/pusher.h"
 #include "proto/protocol.h"
 

@@ -5,9 +5,6 @@
 
 #include "proto/profile.h"
 
-/* Adds "NAME=VALUE" to `labels`, an object, if Pyroscope would accept it. */
-bool push_label_parse(const char *text, json_t *labels, GError **error);
-
 /*
  * Returns JSON texts, each within Pyroscope's default limits, with one series for each service.
  * `labels` go on every series, and win over ours.
