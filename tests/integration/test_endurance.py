@@ -27,7 +27,9 @@ RATE = 999
 
 @pytest.fixture
 def daemon(start_daemon):
-    return start_daemon("--interval", "500ms", "-F", RATE, config="cpu-limit = 100%\n")
+    # With a short term, history too is full and turning over within the soak.
+    return start_daemon("--interval", "500ms", "-F", RATE,
+                        config="cpu-limit = 100%\nhistory-max-age = 2m\n")
 
 
 def helper_of(daemon):
