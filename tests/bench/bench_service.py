@@ -70,8 +70,9 @@ def measure_cost(work: Path) -> None:
         cost_row(daemon, "Python with json, re, zlib and SQLite",
                  [sys.executable, "-c", PYTHON_WORK], 1)
         cost_row(daemon, "2,000 stacks of 30 frames", [work / "many_stacks", 10**6, 30], 1)
-        cost_row(daemon, "gcc in a loop", ["sh", "-c", 'while gcc -O2 -c "$0" -o "$1$$"; do :; done',
-                                           paths.TESTS / "oracle" / "workload.c", work / "o"], 1)
+        cost_row(daemon, "gcc in a loop",
+                 ["sh", "-c", 'while gcc -O2 -c "$0" -o "$1$$"; do :; done',
+                  paths.TESTS / "oracle" / "workload.c", work / "o"], 1)
         cost_row(daemon, "None", [], 0)
     finally:
         daemon.stop()

@@ -69,16 +69,18 @@ def test_generated_code_with_a_frame_record(board):
     stacks = record(board, board.build(PROGRAMS / "generated.c", "-O2"))
     assert_chain(stacks, ("main", "call_generated", "[jit]_[j]", "called_back"))
     assert stacks.chains("main", "[jit]_[j]") <= {("main", "call_generated", "[jit]_[j]"),
-                                                 ("[incomplete:jit]", "[jit]_[j]")}
+                                                  ("[incomplete:jit]", "[jit]_[j]")}
 
 
 def test_stripped_go(board):
     program = harness.go_build(paths.PROGRAMS / "unwinding", board.work / "stacks",
                                "-ldflags=-s -w", "stacks.go", arch=board.arch)
     stacks = record(board, f"{board.put(program)} 300")
+    # Only BPF copies a second stack, such as the one on which Go takes signals.
+    if board.arch == "armhf":
+        stacks = stacks.where(lambda stack: "[sigpage]" not in stack)
     assert_chain(stacks, ("runtime.goexit", "runtime.main", "main.main", "main.compute",
                           "main.inner"))
-    # Only BPF copies a second stack.
     if board.arch == "arm64":
         for callee in "runtime.systemstack", "runtime.nanotime1":
             across = stacks.through(callee).through("main.main")

@@ -71,6 +71,7 @@ def test_wall_clock_stepped_back_and_forth(amd64):
         {chain} 600000 & target=$!
         profd --socket /tmp/clock.sock --state-dir /tmp/clock --interval 500ms & daemon=$!
         until profctl status --socket /tmp/clock.sock >/dev/null 2>&1; do sleep 0.1; done
+        touch /tmp/steps
         echo '{{"op":"subscribe"}}' | socat -t 600 - UNIX:/tmp/clock.sock >/tmp/steps & client=$!
         for step in '' '2 hours ago' '2 hours' ''; do
             [ -z "$step" ] || date -s "$step" >/dev/null

@@ -23,7 +23,7 @@ def stacks_of(daemon, *names):
 
 
 def test_it_costs_one_restart_and_its_own_frames(build, cgroup, start_daemon, monkeypatch):
-    fatal = build("chain.c", "-no-pie", "-Wl,-Ttext-segment=0x5a000000", name="fatal")
+    fatal = build("chain.c", "-DFRAME_BYTES=5000", name="fatal")
     faulty = build("faulty_libdw.c", "-D_GNU_SOURCE", "-shared", "-fPIC")
     sound = build("chain.c")
 

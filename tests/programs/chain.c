@@ -5,6 +5,10 @@
 
 FRAME void inner(long milliseconds)
 {
+#ifdef FRAME_BYTES
+    char padding[FRAME_BYTES];
+    __asm__ volatile("" ::"r"(padding) : "memory");
+#endif
     burn(milliseconds);
 }
 

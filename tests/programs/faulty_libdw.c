@@ -1,11 +1,15 @@
-/* Preloaded, this gives libdw a bug: it follows a wild pointer for the code of one program. */
+/* Preloaded, this gives libdw a bug: it follows a wild pointer for frames of one size. */
 #include <dlfcn.h>
 #include <elfutils/libdw.h>
 
-#define FATAL_MEGABYTE 0x5a0
+#define FRAME_BYTES 5000
+#define MAX_OTHER_BYTES 128
 
-int dwarf_cfi_addrframe(Dwarf_CFI *cache, Dwarf_Addr address, Dwarf_Frame **frame)
+int dwarf_frame_cfa(Dwarf_Frame *frame, Dwarf_Op **ops, size_t *nops)
 {
-    typeof(dwarf_cfi_addrframe) *real = dlsym(RTLD_NEXT, "dwarf_cfi_addrframe");
-    return real(address >> 20 == FATAL_MEGABYTE ? (Dwarf_CFI *)8 : cache, address, frame);
+    typeof(dwarf_frame_cfa) *real = dlsym(RTLD_NEXT, "dwarf_frame_cfa");
+    int failed = real(frame, ops, nops);
+    if (!failed && *nops == 1 && (*ops)->number2 - FRAME_BYTES < MAX_OTHER_BYTES)
+        return real((Dwarf_Frame *)8, ops, nops);
+    return failed;
 }

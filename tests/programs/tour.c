@@ -9,11 +9,8 @@
 
 #include "burn.h"
 
-FRAME void visit(int cpu)
+FRAME void visit(void)
 {
-    char name[16];
-    snprintf(name, sizeof name, "on%d", cpu);
-    prctl(PR_SET_NAME, name);
     burn(60);
 }
 
@@ -26,7 +23,10 @@ int main(int argc, char **argv)
         if (sched_setaffinity(0, sizeof one, &one) < 0)
             return 1;
         if (fork() == 0) {
-            visit(cpu);
+            char name[16];
+            snprintf(name, sizeof name, "on%d", cpu);
+            prctl(PR_SET_NAME, name);
+            visit();
             _exit(0);
         }
         wait(NULL);
