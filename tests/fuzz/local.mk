@@ -29,6 +29,9 @@ fuzzers/%.o: %.c | $(BUILT_SOURCES)
 # Tracing each comparison makes the analysis of code three times as slow.
 fuzzers/unwind/arch/%.o: fuzz_cc += -fno-sanitize-coverage=trace-cmp,indirect-calls
 
+# glibc's obstack.h aligns a pointer by adding it to NULL.
+fuzzers/daemon/counts.o: fuzz_cc += -fno-sanitize=pointer-overflow
+
 fuzzers/libcollectors.a: $(call fuzz_objects,libcollectors)
 fuzzers/libunwind.a: $(call fuzz_objects,libunwind)
 fuzzers/libproto.a: $(call fuzz_objects,libproto)

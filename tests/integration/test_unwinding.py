@@ -102,8 +102,8 @@ def test_go_to_c_and_back(tmp_path):
 @pytest.mark.plain
 def test_node_skips_no_caller(tmp_path):
     stacks = harness.record(["sh", "-c", 'echo $$ >pid; exec "$@"', "sh", "node",
-                             "--perf-basic-prof", "--max-inlined-bytecode-size=0",
-                             SOURCES / "calls.js", 500], cwd=tmp_path)
+                             "--perf-basic-prof", "--interpreted-frames-native-stack",
+                             "--max-inlined-bytecode-size=0", SOURCES / "calls.js", 500], cwd=tmp_path)
     os.unlink(f"/tmp/perf-{int((tmp_path / 'pid').read_text())}.map")
     scripts = collections.Counter()
     for stack, count in stacks.items():

@@ -58,13 +58,16 @@ static void no_instruction_of_a_function_skips_its_caller(void **state)
         size_t sp, fp;
     } places[] = {
         {"\x85\xc0\x75\x70\x55\x48\x89\xe5\xff\xd0", 3, 6}, /* test; jne; push rbp; mov; call */
-        {"\x48\x89\xe5\xff\xd0", 2, 6},                     /* mov rsp, rbp; call */
-        {"\x48\x83\xec\x10\xff\xd0", 2, 2},                 /* sub $16, rsp; call */
-        {"\xff\xd0", 0, 2},                                 /* call */
-        {"\x48\x89\xec\x5d\xc3", 0, 2},                     /* mov rbp, rsp; pop rbp; ret */
-        {"\x5d\xc3", 2, 2},                                 /* pop rbp; ret */
-        {"\x48\x83\xf9\x02\x7f\x03\xc2\x10\x01", 3, 6},     /* cmp; jg; ret $n */
-        {"\x48\x8b\x07\xff\x60\x10", 3, 6},                 /* a stub: load; jmp *16(rax) */
+        /* The same, where a jz leads around a jump to V8's runtime. */
+        {"\x85\xc0\x74\x05\xe9\x71\x96\xe5\x7f\x55\x48\x89\xe5\xff\xd0", 3, 6},
+        {"\xe9\x71\x96\xe5\x7f", 0, 2},                 /* a far jump inside the frame */
+        {"\x48\x89\xe5\xff\xd0", 2, 6},                 /* mov rsp, rbp; call */
+        {"\x48\x83\xec\x10\xff\xd0", 2, 2},             /* sub $16, rsp; call */
+        {"\xff\xd0", 0, 2},                             /* call */
+        {"\x48\x89\xec\x5d\xc3", 0, 2},                 /* mov rbp, rsp; pop rbp; ret */
+        {"\x5d\xc3", 2, 2},                             /* pop rbp; ret */
+        {"\x48\x83\xf9\x02\x7f\x03\xc2\x10\x01", 3, 6}, /* cmp; jg; ret $n */
+        {"\x48\x8b\x07\xff\x60\x10", 3, 6},             /* a stub: load; jmp *16(rax) */
     };
     struct fixture *fixture = *state;
     for (size_t i = 0; i < G_N_ELEMENTS(places); i++) {
@@ -81,6 +84,14 @@ static void without_the_code_a_possible_prologue_is_marked(void **state)
     walk(fixture, from_slot(2), SLOT(6), NULL);
     assert_all_frames(&fixture->result);
     walk(fixture, from_slot(3), SLOT(6), NULL);
+    assert_int_equal(fixture->result.count, 1);
+    assert_int_equal(fixture->result.verdict, VERDICT_JIT);
+}
+
+static void a_possible_tail_call_is_marked(void **state)
+{
+    struct fixture *fixture = *state;
+    walk(fixture, from_slot(3), SLOT(6), "\xe9\x71\x96\xe5\x7f");
     assert_int_equal(fixture->result.count, 1);
     assert_int_equal(fixture->result.verdict, VERDICT_JIT);
 }
@@ -153,6 +164,7 @@ int main(void)
                                         set_up_with_jit, tear_down),
         cmocka_unit_test_setup_teardown(without_the_code_a_possible_prologue_is_marked,
                                         set_up_with_jit, tear_down),
+        cmocka_unit_test_setup_teardown(a_possible_tail_call_is_marked, set_up_with_jit, tear_down),
         cmocka_unit_test_setup_teardown(code_often_caught_without_a_frame_pointer_is_not_trusted,
                                         set_up_with_jit, tear_down),
         cmocka_unit_test_setup_teardown(a_loop_or_an_endless_chain_ends_with_a_reason,

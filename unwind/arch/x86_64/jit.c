@@ -4,12 +4,14 @@
  * cases; without it they can only be suspected, and the walk stops.
  */
 #include <glib.h>
+#include <stdlib.h>
 
 #include "unwind/arch/x86_64/machine.h"
 #include "unwind/arch/x86_64/x86_64.h"
 #include "unwind/target.h"
 
 #define MAX_INSTRUCTIONS 16
+#define MAX_FUNCTION_BYTES (64 * 1024)
 #define MAX_ARGUMENT_BYTES 96
 #define INTERPRETER_BYTES (128 * 1024)
 #define MAX_LOCALS_BYTES 2048
@@ -83,18 +85,39 @@ struct run {
     bool uses_frame;
 };
 
-/* Executes straight ahead from pc, up to a call or as far as there is code. */
+static bool is_copied(const struct memory_region *code, uint64_t address)
+{
+    return address - code->start < code->size;
+}
+
+/*
+ * Executes straight ahead from pc, up to a call or as far as there is code. A jump out of sight
+ * shows nothing, so a branch around it is taken instead, as V8's is that leads to the prologue.
+ */
 static void run_ahead(const struct memory_region *code, uint64_t address, struct run *run)
 {
-    for (unsigned i = 0; i < MAX_INSTRUCTIONS && address - code->start < code->size; i++) {
+    struct machine at_branch;
+    uint64_t branch_target = 0;
+    for (unsigned i = 0; i < MAX_INSTRUCTIONS && is_copied(code, address); i++) {
         size_t offset = address - code->start;
         run->last = instruction_decode(code->bytes + offset, code->size - offset);
         run->uses_frame |= run->last.uses_frame;
         if (instruction_is_call(&run->last) || run->last.operation > OP_JUMP)
             return;
         machine_execute(&run->machine, &run->last);
-        address = run->last.operation == OP_JUMP ? instruction_target(&run->last, address)
-                                                 : address + run->last.length;
+
+        uint64_t target = instruction_target(&run->last, address);
+        address += run->last.length;
+        if (run->last.operation == OP_BRANCH && target > address && is_copied(code, target)) {
+            at_branch = run->machine;
+            branch_target = target;
+        } else if (run->last.operation == OP_JUMP) {
+            bool turns_back = !is_copied(code, target) && branch_target >= address;
+            if (turns_back)
+                run->machine = at_branch;
+            address = turns_back ? branch_target : target;
+            branch_target = 0;
+        }
     }
 }
 
@@ -115,11 +138,15 @@ static bool rule_from_code(const struct jit_frame *frame, const struct memory_re
     }
     if (run.last.operation == OP_RETURN)
         return machine_rule_at_start(&run.machine, rule);
-    /* A stub that only dispatches has no frame. */
-    if (run.last.operation >= OP_SWITCH && run.last.operation <= OP_JUMP_IMPORT &&
-        !run.uses_frame && value_equal(fp, initial_value(RBP)) &&
-        holds_code_address(frame->input, frame->sp))
-        return record_rule(RSP, 8, rule);
+    if (!run.uses_frame && value_equal(fp, initial_value(RBP)) &&
+        holds_code_address(frame->input, frame->sp)) {
+        /* A stub that only dispatches has no frame. */
+        if (run.last.operation >= OP_SWITCH && run.last.operation <= OP_JUMP_IMPORT)
+            return record_rule(RSP, 8, rule);
+        /* Nor has a tail call, but a frame can also be left this way for the runtime. */
+        if (run.last.operation == OP_JUMP && llabs(run.last.offset) > MAX_FUNCTION_BYTES)
+            return false;
+    }
     return frame_pointer_rule(frame, rule);
 }
 
