@@ -88,12 +88,21 @@ static void without_the_code_a_possible_prologue_is_marked(void **state)
     assert_int_equal(fixture->result.verdict, VERDICT_JIT);
 }
 
-static void a_possible_tail_call_is_marked(void **state)
+static void code_that_may_have_no_frame_is_marked(void **state)
 {
+    static const char *const places[] = {
+        "\xe9\x71\x96\xe5\x7f", /* a far jump */
+        "\x48\x8b\x07\x85\xc0", /* load; test; the end of the copy */
+        "\xe8\x71\x96\xe5\x7f", /* a call into a file */
+    };
     struct fixture *fixture = *state;
-    walk(fixture, from_slot(3), SLOT(6), "\xe9\x71\x96\xe5\x7f");
-    assert_int_equal(fixture->result.count, 1);
-    assert_int_equal(fixture->result.verdict, VERDICT_JIT);
+    space_add(fixture->space, CODE + 0x7f000000U, CODE + 0x80000000U, 0,
+              dso_cache_add_image(fixture->cache, "runtime", "\177ELF", 4));
+    for (size_t i = 0; i < G_N_ELEMENTS(places); i++) {
+        walk(fixture, from_slot(3), SLOT(6), places[i]);
+        assert_int_equal(fixture->result.count, 1);
+        assert_int_equal(fixture->result.verdict, VERDICT_JIT);
+    }
 }
 
 static void code_often_caught_without_a_frame_pointer_is_not_trusted(void **state)
@@ -164,7 +173,8 @@ int main(void)
                                         set_up_with_jit, tear_down),
         cmocka_unit_test_setup_teardown(without_the_code_a_possible_prologue_is_marked,
                                         set_up_with_jit, tear_down),
-        cmocka_unit_test_setup_teardown(a_possible_tail_call_is_marked, set_up_with_jit, tear_down),
+        cmocka_unit_test_setup_teardown(code_that_may_have_no_frame_is_marked, set_up_with_jit,
+                                        tear_down),
         cmocka_unit_test_setup_teardown(code_often_caught_without_a_frame_pointer_is_not_trusted,
                                         set_up_with_jit, tear_down),
         cmocka_unit_test_setup_teardown(a_loop_or_an_endless_chain_ends_with_a_reason,

@@ -4,7 +4,9 @@
 #include "collectors/bpf/programs/go.h"
 
 #define RED_ZONE 128
-#define CODE_MARGIN 64
+#define CODE_BEHIND 64
+/* V8's interpreter runs for 97 bytes before it makes its frame. */
+#define CODE_AHEAD 128
 /* The kernel keeps at least this much below the main stack free of other mappings. */
 #define MAIN_STACK_GAP (128 * KILOBYTE * KILOBYTE)
 /* What is taken of a stack whose top is unknown: as much as perf alone could copy. */
@@ -144,6 +146,6 @@ static __always_inline void plan_capture(struct capturer *c, const __u64 *regist
     else if (capture->sp)
         plan_unknown_stack(c, capture->sp);
     plan_range(capture, capture->sp - RED_ZONE, capture->sp, capture->sp);
-    plan_range(capture, capture->pc - CODE_MARGIN, capture->pc + CODE_MARGIN, capture->pc);
+    plan_range(capture, capture->pc - CODE_BEHIND, capture->pc + CODE_AHEAD, capture->pc);
     plan_other_go_stack(c, capture->sp);
 }

@@ -64,6 +64,11 @@ static inline bool instruction_ends_flow(const struct instruction *instruction)
     return instruction->operation >= OP_JUMP;
 }
 
+static inline bool instruction_jumps_unseen(const struct instruction *instruction)
+{
+    return instruction->operation >= OP_SWITCH && instruction->operation <= OP_JUMP_IMPORT;
+}
+
 static inline bool instruction_is_call(const struct instruction *instruction)
 {
     return instruction->operation == OP_CALL || instruction->operation == OP_CALL_INDIRECT;

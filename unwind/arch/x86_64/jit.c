@@ -10,7 +10,7 @@
 #include "unwind/arch/x86_64/x86_64.h"
 #include "unwind/target.h"
 
-#define MAX_INSTRUCTIONS 16
+#define MAX_INSTRUCTIONS 32
 #define MAX_FUNCTION_BYTES (64 * 1024)
 #define MAX_ARGUMENT_BYTES 96
 #define INTERPRETER_BYTES (128 * 1024)
@@ -82,7 +82,8 @@ static bool frame_pointer_rule(const struct jit_frame *frame, struct rule *rule)
 struct run {
     struct machine machine;
     struct instruction last; /* not executed */
-    bool uses_frame;
+    uint64_t target;         /* of `last`, if that is a direct call or jump */
+    bool uses_frame, loops;
 };
 
 static bool is_copied(const struct memory_region *code, uint64_t address)
@@ -102,12 +103,13 @@ static void run_ahead(const struct memory_region *code, uint64_t address, struct
         size_t offset = address - code->start;
         run->last = instruction_decode(code->bytes + offset, code->size - offset);
         run->uses_frame |= run->last.uses_frame;
+        uint64_t target = run->target = instruction_target(&run->last, address);
         if (instruction_is_call(&run->last) || run->last.operation > OP_JUMP)
             return;
         machine_execute(&run->machine, &run->last);
 
-        uint64_t target = instruction_target(&run->last, address);
         address += run->last.length;
+        run->loops |= run->last.operation >= OP_BRANCH && target < address;
         if (run->last.operation == OP_BRANCH && target > address && is_copied(code, target)) {
             at_branch = run->machine;
             branch_target = target;
@@ -119,6 +121,21 @@ static void run_ahead(const struct memory_region *code, uint64_t address, struct
             branch_target = 0;
         }
     }
+}
+
+/* Whether a run that has not touched the frame leaves it open that there is none. */
+static bool may_lack_frame(const struct jit_frame *frame, const struct run *run)
+{
+    /* V8's baseline code has a routine of the runtime make its frame. */
+    if (run->last.operation == OP_CALL) {
+        const struct mapping *callee = target_mapping(frame->input, run->target);
+        return callee && callee->kind == MAPPING_FILE;
+    }
+    /* A tail call. */
+    if (run->last.operation == OP_JUMP)
+        return llabs(run->last.offset) > MAX_FUNCTION_BYTES;
+    /* A prologue that starts beyond the copy. */
+    return run->last.operation != OP_CALL_INDIRECT && run->last.operation != OP_TRAP && !run->loops;
 }
 
 static bool rule_from_code(const struct jit_frame *frame, const struct memory_region *code,
@@ -141,10 +158,9 @@ static bool rule_from_code(const struct jit_frame *frame, const struct memory_re
     if (!run.uses_frame && value_equal(fp, initial_value(RBP)) &&
         holds_code_address(frame->input, frame->sp)) {
         /* A stub that only dispatches has no frame. */
-        if (run.last.operation >= OP_SWITCH && run.last.operation <= OP_JUMP_IMPORT)
+        if (instruction_jumps_unseen(&run.last))
             return record_rule(RSP, 8, rule);
-        /* Nor has a tail call, but a frame can also be left this way for the runtime. */
-        if (run.last.operation == OP_JUMP && llabs(run.last.offset) > MAX_FUNCTION_BYTES)
+        if (may_lack_frame(frame, &run))
             return false;
     }
     return frame_pointer_rule(frame, rule);

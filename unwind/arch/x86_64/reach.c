@@ -40,8 +40,7 @@ static bool add_successors(struct code *code, struct reached_site from, GArray *
     if (operation == OP_BRANCH || operation == OP_JUMP || operation == OP_CALL)
         add_site(sites, instruction_target(&instruction, address), false, call);
 
-    bool unseen =
-        operation == OP_CALL_INDIRECT || (operation >= OP_SWITCH && operation <= OP_JUMP_IMPORT);
+    bool unseen = operation == OP_CALL_INDIRECT || instruction_jumps_unseen(&instruction);
     if (unseen && call >= 0)
         g_array_index(sites, struct reached_site, call).callee_unseen = true;
     return unseen && call < 0;
@@ -90,8 +89,8 @@ bool x86_find_callees(struct binary *binary, struct code_site site, GArray *site
                  (bounded ? !extent_holds(function, target) : frameless))
             add_function(binary, target, sites);
         else
-            open |= operation == OP_JUMP_IMPORT || operation == OP_SWITCH ||
-                    (frameless && operation == OP_JUMP_INDIRECT);
+            /* Even with sp moved: V8 shifts the arguments before its tail calls. */
+            open |= instruction_jumps_unseen(&paths->instruction);
     }
     return open || !paths->budget;
 }
