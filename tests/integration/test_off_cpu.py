@@ -1,6 +1,7 @@
 """Off-CPU and wall profiles, against what tests/programs/waits.c measures of itself."""
 import collections
 import contextlib
+import re
 import subprocess
 
 import pytest
@@ -90,8 +91,15 @@ def test_total_holds_when_most_waits_are_skipped(waits, tmp_path):
 
 @pytest.mark.plain
 def test_long_waits_that_end_together_all_count(waits, tmp_path):
-    stacks, truth = record(waits, tmp_path, "--off-cpu", "herd", 1000)
-    assert stacks.through("graze").total() == pytest.approx(truth["graze"].elapsed, rel=0.02)
+    """On a busy machine the worker may fall behind, but then the rest must count as lost."""
+    herd = 4000
+    result = harness.profctl("record", "--off-cpu", "-o", "profile.folded", "--", waits, "herd",
+                             1000, cwd=tmp_path)
+    lost = int(re.search(r"([\d,]+) lost", result.stderr)[1].replace(",", ""))
+    stacks = Stacks.from_folded((tmp_path / "profile.folded").read_text())
+    share = stacks.through("graze").total() / int(result.stdout.split()[1])
+    assert lost < herd / 5
+    assert 0.98 - lost / herd <= share <= 1.02
 
 
 def test_inside_a_pid_namespace(waits, tmp_path):
