@@ -19,7 +19,7 @@ struct history_limits {
 /* More CPUs bring more stacks, and more memory in the budget. */
 static inline size_t history_dictionary_bytes(size_t cpus)
 {
-    return (6 << 20) + cpus * (512 << 10);
+    return (6 + cpus) << 20;
 }
 
 struct history_writer;

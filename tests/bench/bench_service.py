@@ -37,20 +37,20 @@ def wakeups(daemon: harness.Daemon) -> int:
                  "voluntary_ctxt_switches")
 
 
-def after_windows(daemon: harness.Daemon, count: int) -> dict:
-    """Returns the status half a second after so many windows have closed."""
+def after_window(daemon: harness.Daemon) -> dict:
+    """Returns the status half a second after the open window has closed."""
     elapsed = daemon.status()["uptime_ms"] / 1000
-    time.sleep((elapsed // 10 + count) * 10 + 0.5 - elapsed)
+    time.sleep((elapsed // 10 + 1) * 10 + 0.5 - elapsed)
     return daemon.status()
 
 
-def cost_row(daemon: harness.Daemon, label: str, command: list, warm_windows: int) -> None:
+def cost_row(daemon: harness.Daemon, label: str, command: list) -> None:
     with contextlib.ExitStack() as running:
         for _ in range(CPUS if command else 0):
             running.enter_context(harness.started(daemon.cgroup.wrap(command)))
-        start = after_windows(daemon, warm_windows) if warm_windows else daemon.status()
+        start = after_window(daemon)
         woken = wakeups(daemon)
-        end = after_windows(daemon, 1)
+        end = after_window(daemon)
         woken = wakeups(daemon) - woken
     seconds = (end["uptime_ms"] - start["uptime_ms"]) / 1000
     share = (end["cpu_ms"] - start["cpu_ms"]) / 1000 / seconds / CPUS
@@ -68,12 +68,12 @@ def measure_cost(work: Path) -> None:
     daemon = harness.Daemon(work, cgroup)
     try:
         cost_row(daemon, "Python with json, re, zlib and SQLite",
-                 [sys.executable, "-c", PYTHON_WORK], 1)
-        cost_row(daemon, "2,000 stacks of 30 frames", [work / "many_stacks", 10**6, 30], 1)
+                 [sys.executable, "-c", PYTHON_WORK])
+        cost_row(daemon, "2,000 stacks of 30 frames", [work / "many_stacks", 10**6, 30])
         cost_row(daemon, "gcc in a loop",
                  ["sh", "-c", 'while gcc -O2 -c "$0" -o "$1$$"; do :; done',
-                  paths.TESTS / "oracle" / "workload.c", work / "o"], 1)
-        cost_row(daemon, "None", [], 0)
+                  paths.TESTS / "oracle" / "workload.c", work / "o"])
+        cost_row(daemon, "None", [])
     finally:
         daemon.stop()
         cgroup.remove()

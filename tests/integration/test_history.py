@@ -9,6 +9,7 @@ import time
 import pytest
 
 import harness
+import paths
 import service
 
 FAST = ("--interval", "100ms")
@@ -178,3 +179,13 @@ def test_history_can_be_switched_off(start_daemon):
         missed = client.send(op="subscribe", after=1).receive()
         assert client.receive()["seq"] == 1 + missed["windows"] + 1
     assert not daemon.state.exists()
+
+
+@pytest.mark.plain
+def test_the_stacks_of_a_busy_host_fit_in_one_segment(tmp_path):
+    """Otherwise they are stored, and read by each query, several times for every hour."""
+    harness.run([paths.BUILD / "tests" / "bench" / "fill_history", tmp_path, 1, 16])
+    db = sqlite3.connect(tmp_path / "history.db")
+    windows, segments = db.execute(
+        "SELECT count(*), count(DISTINCT segment) FROM windows").fetchone()
+    assert (windows, segments) == (360, 1)
