@@ -5,7 +5,7 @@
 
 #define RED_ZONE 128
 #define CODE_BEHIND 64
-/* V8's interpreter runs for 97 bytes before it makes its frame. */
+/* V8's interpreter runs for some 110 bytes before it makes its frame. */
 #define CODE_AHEAD 128
 /* The kernel keeps at least this much below the main stack free of other mappings. */
 #define MAIN_STACK_GAP (128 * KILOBYTE * KILOBYTE)
