@@ -79,13 +79,20 @@ static struct view *view_read(uint32_t pid)
     auto_close int root = openat(process, "root", O_PATH | O_DIRECTORY | O_CLOEXEC);
     auto_close int mounts = openat(process, "ns/mnt", O_RDONLY | O_CLOEXEC);
     g_autofree char *status = procfs_read_text(openat(process, "status", O_RDONLY | O_CLOEXEC));
-    struct stat root_file, mounts_file;
-    if (!status || fstat(root, &root_file) < 0 || fstat(mounts, &mounts_file) < 0)
+    struct statx root_file;
+    struct stat mounts_file;
+    if (!status || fstat(mounts, &mounts_file) < 0 ||
+        statx(root, "", AT_EMPTY_PATH, STATX_INO | STATX_MNT_ID, &root_file) < 0)
         return NULL;
 
+    /*
+     * What lies below a root depends on its mount, which the namespace does not settle: a directory
+     * can be mounted twice, and the process may have changed namespace between the two opens.
+     */
     g_autoptr(GString) key = g_string_new(NULL);
-    g_string_printf(key, "%ju %ju %ju", (uintmax_t)mounts_file.st_ino, (uintmax_t)root_file.st_dev,
-                    (uintmax_t)root_file.st_ino);
+    g_string_printf(key, "%ju %ju %u:%u %ju", (uintmax_t)mounts_file.st_ino,
+                    (uintmax_t)root_file.stx_mnt_id, root_file.stx_dev_major,
+                    root_file.stx_dev_minor, (uintmax_t)root_file.stx_ino);
     g_autoptr(GArray) uids = status_numbers(status, "\nUid:", key);
     g_autoptr(GArray) gids = status_numbers(status, "\nGid:", key);
     if (uids->len <= FILE_SYSTEM_ID || gids->len <= FILE_SYSTEM_ID)

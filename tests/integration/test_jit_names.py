@@ -42,6 +42,16 @@ def test_address_that_is_reused(tiny_jit, steps):
     assert 0.4 < leaves["first"] / leaves["second"] / (2 if "fork" in steps else 1) < 2.5
 
 
+def test_two_roots_on_one_directory_have_their_own_maps(tiny_jit, build):
+    stacks = record_contained("""
+        mkdir -p /tmp/jail/tmp; cp tiny_jit /tmp/jail; cd /tmp
+        for name in first second; do
+            mkdir $name; mount --bind jail $name; mount -t tmpfs none $name/tmp
+            /usr/sbin/chroot $name /tiny_jit map $name &
+        done; wait""", build("names/tiny_jit.c", "-static").parent)
+    assert jit_leaves(stacks).keys() == {"first", "second"}
+
+
 def test_awkward_name_is_one_frame(tiny_jit):
     stacks = record_contained("exec ./tiny_jit map 'La/B;::run x'", tiny_jit.parent)
     assert stacks.most_common(1)[0][0][-2:] == ("main", "La/B:::run x_[j]")
