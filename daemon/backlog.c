@@ -12,8 +12,9 @@ struct waiting_sample {
 
 unsigned backlog_clear(struct backlog *backlog)
 {
-    unsigned count = backlog->waiting.length;
-    g_queue_clear_full(&backlog->waiting, g_free);
+    unsigned count = backlog->for_tracker.length + backlog->for_loader.length;
+    g_queue_clear_full(&backlog->for_tracker, g_free);
+    g_queue_clear_full(&backlog->for_loader, g_free);
     backlog->bytes = 0;
     return count;
 }
@@ -28,6 +29,11 @@ static const void *store(uint64_t **next, const void *source, size_t bytes)
     void *copy = *next;
     *next += words_for(bytes);
     return bytes ? memcpy(copy, source, bytes) : copy;
+}
+
+static void enqueue(struct backlog *backlog, struct waiting_sample *waiting)
+{
+    g_queue_push_tail(waiting->ticket ? &backlog->for_loader : &backlog->for_tracker, waiting);
 }
 
 bool backlog_add(struct backlog *backlog, const struct sample *sample, uint64_t ticket)
@@ -53,26 +59,45 @@ bool backlog_add(struct backlog *backlog, const struct sample *sample, uint64_t 
     for (size_t i = 0; i < sample->region_count; i++)
         copy->regions[i].bytes = store(&next, sample->regions[i].bytes, sample->regions[i].size);
 
-    g_queue_push_tail(&backlog->waiting, waiting);
+    enqueue(backlog, waiting);
     backlog->bytes += size;
     return true;
 }
 
-void backlog_retry(struct backlog *backlog, retry_fn *retry, void *context)
+static void retry_queue(struct backlog *backlog, GQueue *queue, uint64_t last_served,
+                        retry_fn *retry, void *context)
 {
-    for (GList *link = backlog->waiting.head, *next; link; link = next) {
-        struct waiting_sample *waiting = link->data;
-        next = link->next;
-        if (!retry(&waiting->sample, &waiting->ticket, context))
-            continue;
-        backlog->bytes -= waiting->size;
-        g_free(waiting);
-        g_queue_delete_link(&backlog->waiting, link);
+    for (unsigned left = queue->length; left > 0; left--) {
+        struct waiting_sample *waiting = g_queue_peek_head(queue);
+        if (waiting->ticket > last_served)
+            return;
+        g_queue_pop_head(queue);
+        waiting->ticket = 0;
+        if (retry(&waiting->sample, &waiting->ticket, context)) {
+            backlog->bytes -= waiting->size;
+            g_free(waiting);
+        } else {
+            enqueue(backlog, waiting);
+        }
     }
+}
+
+void backlog_retry(struct backlog *backlog, uint64_t last_served, retry_fn *retry, void *context)
+{
+    retry_queue(backlog, &backlog->for_loader, last_served, retry, context);
+    retry_queue(backlog, &backlog->for_tracker, last_served, retry, context);
+}
+
+static bool queue_reaches_back_to(const GQueue *queue, uint64_t time_ns)
+{
+    for (const GList *link = queue->head; link; link = link->next)
+        if (((const struct waiting_sample *)link->data)->sample.time_ns <= time_ns)
+            return true;
+    return false;
 }
 
 bool backlog_reaches_back_to(const struct backlog *backlog, uint64_t time_ns)
 {
-    const GList *first = backlog->waiting.head;
-    return first && ((const struct waiting_sample *)first->data)->sample.time_ns <= time_ns;
+    return queue_reaches_back_to(&backlog->for_tracker, time_ns) ||
+           queue_reaches_back_to(&backlog->for_loader, time_ns);
 }

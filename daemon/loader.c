@@ -49,7 +49,7 @@ uint64_t loader_request(struct loader *loader, struct dso *dso)
     return ticket;
 }
 
-bool loader_has_served(const struct loader *loader, uint64_t ticket)
+uint64_t loader_last_served(const struct loader *loader)
 {
-    return loader->served >= ticket;
+    return loader->served;
 }

@@ -1,7 +1,6 @@
 /* The thread that reads files for a job's workers, which must not wait. Any thread may ask. */
 #pragma once
 
-#include <stdbool.h>
 #include <stdint.h>
 
 #include "unwind/dso.h"
@@ -15,5 +14,5 @@ void loader_free(struct loader *loader);
 /* Has dso_load() called, and returns a ticket, which is never 0. */
 uint64_t loader_request(struct loader *loader, struct dso *dso);
 
-/* True for ticket 0. */
-bool loader_has_served(const struct loader *loader, uint64_t ticket);
+/* Tickets are served in rising order. */
+uint64_t loader_last_served(const struct loader *loader);

@@ -45,3 +45,6 @@ libdaemon_a_SOURCES += \
 
 check_PROGRAMS += tests/unit/test_counts
 tests_unit_test_counts_LDADD = $(daemon_libs) $(CMOCKA_LIBS)
+
+check_PROGRAMS += tests/unit/test_backlog
+tests_unit_test_backlog_LDADD = $(daemon_libs) $(CMOCKA_LIBS)

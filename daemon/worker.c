@@ -72,14 +72,11 @@ static struct image *find_image(struct worker *worker, const struct sample *samp
 static bool try_sample(const struct sample *sample, uint64_t *ticket, void *context)
 {
     struct worker *worker = context;
-    struct loader *loader = worker->place->loader;
-    if (*ticket && !loader_has_served(loader, *ticket))
-        return false;
     struct image *image = find_image(worker, sample);
     if (!image)
         return false;
     if (!tally_try(worker->tally, image, sample)) {
-        *ticket = loader_request(loader, worker->tally->result.needs_load);
+        *ticket = loader_request(worker->place->loader, worker->tally->result.needs_load);
         return false;
     }
     doubt_missing_code(worker, image, sample);
@@ -137,7 +134,7 @@ static void drain(struct worker *worker)
     for (size_t lane = worker->index; lane < lanes; lane += place->worker_count)
         sampler_mark_samples(place->sampler, lane);
     begin_batch(worker);
-    backlog_retry(&worker->backlog, try_sample, worker);
+    backlog_retry(&worker->backlog, loader_last_served(place->loader), try_sample, worker);
     for (size_t lane = worker->index; lane < lanes; lane += place->worker_count)
         sampler_read_samples(place->sampler, lane, take_sample, worker);
     end_batch(worker);
@@ -159,7 +156,7 @@ static void finish_backlog(struct worker *worker)
         if (round > 0)
             g_usleep(RETRY_MS * G_TIME_SPAN_MILLISECOND);
         begin_batch(worker);
-        backlog_retry(&worker->backlog, try_patiently, worker);
+        backlog_retry(&worker->backlog, UINT64_MAX, try_patiently, worker);
         end_batch(worker);
     }
     worker->dropped += backlog_clear(&worker->backlog);
