@@ -63,7 +63,7 @@ static void take_record(struct reader *reader, const struct perf_event_header *r
     if (record->type < RECORD_FIRST_OF_PERF) {
         const struct perf_event_attr *event = perf_header_event_of(reader->header, record);
         if (event)
-            record_queue_add(&reader->queue, record, record_time(record, event), lasts);
+            record_queue_add(&reader->queue, record, event, lasts);
     } else if (record->type == RECORD_ROUND) {
         record_queue_end_round(&reader->queue);
     } else if (reader->inflating) {

@@ -112,6 +112,24 @@ bool record_decode_sample(const struct perf_event_header *record,
     return true;
 }
 
+struct perf_event_header *record_copy(const struct perf_event_header *record,
+                                      const struct perf_event_attr *attr)
+{
+    struct sample sample;
+    if (record->type != PERF_RECORD_SAMPLE ||
+        !record_decode_sample(record, attr, MACHINE_UNKNOWN, &sample) || !sample.regions[0].size)
+        return g_memdup2(record, record->size);
+
+    /* The stack lies between its reserved and its filled size. Nothing after those is read. */
+    uint64_t filled = sample.regions[0].size;
+    size_t start = sample.regions[0].bytes - (const uint8_t *)record, end = start + filled;
+    struct perf_event_header *copy = memcpy(g_malloc(end + sizeof filled), record, end);
+    memcpy((uint8_t *)copy + start - sizeof filled, &filled, sizeof filled);
+    memcpy((uint8_t *)copy + end, &filled, sizeof filled);
+    copy->size = end + sizeof filled;
+    return copy;
+}
+
 /*
  * Finds one of the words that samples carry at their start, and other records in a trailer.
  * `before` and `after` are the fields on its two sides.

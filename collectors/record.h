@@ -24,6 +24,10 @@ bool record_decode_sample(const struct perf_event_header *record,
                           const struct perf_event_attr *attr, enum machine machine,
                           struct sample *sample);
 
+/* To g_free(). A sample's copy decodes alike, but lacks the room that its stack did not fill. */
+struct perf_event_header *record_copy(const struct perf_event_header *record,
+                                      const struct perf_event_attr *attr);
+
 /* Returns false if the record is damaged, or is no process event. */
 bool record_decode_process_event(const struct perf_event_header *record,
                                  const struct perf_event_attr *attr, struct process_event *event);

@@ -1,5 +1,7 @@
 #include "collectors/record_queue.h"
 
+#include "collectors/record.h"
+
 /* A recording with no rounds, or huge ones, is sorted in pieces of this size. */
 #define MAX_COPIED_BYTES (512U << 20)
 #define PREFETCH_BYTES 1536
@@ -62,13 +64,13 @@ void record_queue_finish(struct record_queue *queue)
 }
 
 void record_queue_add(struct record_queue *queue, const struct perf_event_header *record,
-                      uint64_t time_ns, bool lasts)
+                      const struct perf_event_attr *attr, bool lasts)
 {
-    struct queued_record added = {time_ns, lasts ? record : g_memdup2(record, record->size),
-                                  !lasts};
+    struct queued_record added = {record_time(record, attr),
+                                  lasts ? record : record_copy(record, attr), !lasts};
     g_array_append_val(queue->waiting, added);
-    queue->latest_ns = MAX(queue->latest_ns, time_ns);
-    queue->copied_bytes += lasts ? 0 : record->size;
+    queue->latest_ns = MAX(queue->latest_ns, added.time_ns);
+    queue->copied_bytes += lasts ? 0 : added.record->size;
     if (queue->copied_bytes > MAX_COPIED_BYTES)
         deliver_until(queue, UINT64_MAX);
 }

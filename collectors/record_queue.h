@@ -25,6 +25,6 @@ void record_queue_finish(struct record_queue *queue);
 
 /* Copies the record unless it `lasts` as long as the queue. */
 void record_queue_add(struct record_queue *queue, const struct perf_event_header *record,
-                      uint64_t time_ns, bool lasts);
+                      const struct perf_event_attr *attr, bool lasts);
 
 void record_queue_end_round(struct record_queue *queue);
