@@ -37,8 +37,8 @@ class Terminal:
         stack.callback(os.close, self.fd)
         self.text = ""
         self.process = stack.enter_context(started(
-            ["setsid", "--ctty", *using, "attach", *arguments], stdin=far_end, stderr=far_end,
-            stdout=subprocess.PIPE if pipe else far_end, **options))
+            ["env", "--default-signal", "setsid", "--ctty", *using, "attach", *arguments],
+            stdin=far_end, stderr=far_end, stdout=subprocess.PIPE if pipe else far_end, **options))
         os.close(far_end)
 
     def read(self):
@@ -89,7 +89,8 @@ def test_covers_threads_and_children_and_ends_with_the_target(build, attach, pub
         stacks = terminal.finish()
     for function in ("old_thread", "new_thread", "forked_child", "inner"):
         assert 60 <= stacks.through(function).total() <= 150, function
-        assert not stacks.through(function).incomplete()
+        # After the fork, a stack's page is unmapped for a moment while the kernel copies it.
+        assert all("do_wp_page_[k]" in stack for stack in stacks.through(function).incomplete())
     assert stacks.chains("main", "forked_child") == {("main", "forked_child")}
     assert {stack[0] for stack in stacks.through("inner")} == {"chain"}
 

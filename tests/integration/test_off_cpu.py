@@ -67,7 +67,7 @@ def test_fsync_waits_for_io(waits, tmp_path):
 
 @pytest.mark.threaded
 def test_wall_time_adds_up(waits, tmp_path):
-    stacks, truth = record(waits, tmp_path, "--wall", "mixed", 2000)
+    stacks, truth = record(waits, tmp_path, "--wall", "mixed", 4000)
     assert_matches(stacks, {name: times.elapsed for name, times in truth.items()})
     partner = stacks.where(lambda stack: "clone" in stack[1] or "thread_start" in stack[1])
     assert partner.total() == pytest.approx(stacks.through("mixed").total(), rel=0.02)

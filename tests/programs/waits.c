@@ -4,11 +4,13 @@
  */
 #define _GNU_SOURCE 1
 #include <fcntl.h>
+#include <linux/perf_event.h>
 #include <pthread.h>
 #include <sched.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/syscall.h>
 #include <time.h>
 #include <unistd.h>
 
@@ -32,6 +34,7 @@ struct step {
 static long long deadline_ns;
 static _Atomic long long threads_us;
 static __thread long long lap_ns, lap_running_ns;
+static __thread int task_clock;
 static pthread_mutex_t mutex = PTHREAD_MUTEX_INITIALIZER;
 static int requests[2], replies[2], file;
 
@@ -50,15 +53,27 @@ FRAME char get(const int *channel)
     return byte;
 }
 
-/* A step ends with this. Asking for the CPU time invites preemption, which must fall inside it. */
+/* The thread's CPU clock will not do: it also runs from a wake-up to the switch that follows. */
+static int open_task_clock(void)
+{
+    struct perf_event_attr attr = {.type = PERF_TYPE_SOFTWARE,
+                                   .size = sizeof(attr),
+                                   .config = PERF_COUNT_SW_TASK_CLOCK};
+
+    return (int)syscall(SYS_perf_event_open, &attr, 0, -1, -1, 0);
+}
+
+/* A step ends with this. A system call invites preemption, which must fall inside the step. */
 FRAME long long lap(void)
 {
-    lap_running_ns = now_ns(CLOCK_THREAD_CPUTIME_ID);
+    if (read(task_clock, &lap_running_ns, sizeof(lap_running_ns)) < 0)
+        abort();
     return lap_ns = now_ns(CLOCK_MONOTONIC);
 }
 
 FRAME void take_steps(struct step *steps, size_t count)
 {
+    task_clock = open_task_clock();
     lap();
     for (size_t i = 0; lap_ns < deadline_ns; i = (i + 1) % count) {
         long long began_ns = lap_ns, had_run_ns = lap_running_ns;
