@@ -56,9 +56,8 @@ FRAME char get(const int *channel)
 /* The thread's CPU clock will not do: it also runs from a wake-up to the switch that follows. */
 static int open_task_clock(void)
 {
-    struct perf_event_attr attr = {.type = PERF_TYPE_SOFTWARE,
-                                   .size = sizeof(attr),
-                                   .config = PERF_COUNT_SW_TASK_CLOCK};
+    struct perf_event_attr attr = {
+        .type = PERF_TYPE_SOFTWARE, .size = sizeof(attr), .config = PERF_COUNT_SW_TASK_CLOCK};
 
     return (int)syscall(SYS_perf_event_open, &attr, 0, -1, -1, 0);
 }
