@@ -60,6 +60,8 @@ static void no_instruction_of_a_function_skips_its_caller(void **state)
         {"\x85\xc0\x75\x70\x55\x48\x89\xe5\xff\xd0", 3, 6}, /* test; jne; push rbp; mov; call */
         /* The same, where a jz leads around a jump to V8's runtime. */
         {"\x85\xc0\x74\x05\xe9\x71\x96\xe5\x7f\x55\x48\x89\xe5\xff\xd0", 3, 6},
+        /* A jz leads around a write barrier to a tail call. */
+        {"\x74\x04\x41\xff\x55\xe0\x48\x8b\x49\x27\xff\xe1", 3, 6},
         {"\xe9\x71\x96\xe5\x7f", 0, 2},                 /* a far jump inside the frame */
         {"\x48\x89\xe5\xff\xd0", 2, 6},                 /* mov rsp, rbp; call */
         {"\x48\x83\xec\x10\xff\xd0", 2, 2},             /* sub $16, rsp; call */
@@ -93,6 +95,7 @@ static void code_that_may_have_no_frame_is_marked(void **state)
     static const char *const places[] = {
         "\xe9\x71\x96\xe5\x7f", /* a far jump */
         "\x48\x8b\x07\x85\xc0", /* load; test; the end of the copy */
+        "\x48\x8b\x07\x48\x8b", /* load; a load that the end cuts short */
         "\xe8\x71\x96\xe5\x7f", /* a call into a file */
     };
     struct fixture *fixture = *state;

@@ -91,9 +91,22 @@ static bool is_copied(const struct memory_region *code, uint64_t address)
     return address - code->start < code->size;
 }
 
+static bool has_touched_frame(const struct run *run)
+{
+    return run->uses_frame || !value_equal(run->machine.registers[RBP], initial_value(RBP));
+}
+
+static bool leaves_question_open(const struct memory_region *code, const struct run *run)
+{
+    if (instruction_is_call(&run->last))
+        return !has_touched_frame(run);
+    return run->last.operation == OP_JUMP && !is_copied(code, run->target);
+}
+
 /*
  * Executes straight ahead from pc, up to a call or as far as there is code. A jump out of sight
- * shows nothing, so a branch around it is taken instead, as V8's is that leads to the prologue.
+ * shows nothing, nor does a call that may be skipped, so a branch around either is taken instead.
+ * V8 has the first before a prologue, and the second for write barriers in code with no frame.
  */
 static void run_ahead(const struct memory_region *code, uint64_t address, struct run *run)
 {
@@ -101,23 +114,31 @@ static void run_ahead(const struct memory_region *code, uint64_t address, struct
     uint64_t branch_target = 0;
     for (unsigned i = 0; i < MAX_INSTRUCTIONS && is_copied(code, address); i++) {
         size_t offset = address - code->start;
-        run->last = instruction_decode(code->bytes + offset, code->size - offset);
+        struct instruction next = instruction_decode(code->bytes + offset, code->size - offset);
+        /* An instruction that the end of the copy cuts short decodes as a trap. */
+        if (next.operation == OP_TRAP && code->size - offset < X86_MAX_LENGTH)
+            return;
+        run->last = next;
         run->uses_frame |= run->last.uses_frame;
         uint64_t target = run->target = instruction_target(&run->last, address);
+        address += run->last.length;
+        run->loops |= (run->last.operation == OP_BRANCH || run->last.operation == OP_JUMP) &&
+                      target < address;
+        if (branch_target >= address && leaves_question_open(code, run)) {
+            run->machine = at_branch;
+            address = branch_target;
+            branch_target = 0;
+            continue;
+        }
         if (instruction_is_call(&run->last) || run->last.operation > OP_JUMP)
             return;
         machine_execute(&run->machine, &run->last);
 
-        address += run->last.length;
-        run->loops |= run->last.operation >= OP_BRANCH && target < address;
         if (run->last.operation == OP_BRANCH && target > address && is_copied(code, target)) {
             at_branch = run->machine;
             branch_target = target;
         } else if (run->last.operation == OP_JUMP) {
-            bool turns_back = !is_copied(code, target) && branch_target >= address;
-            if (turns_back)
-                run->machine = at_branch;
-            address = turns_back ? branch_target : target;
+            address = target;
             branch_target = 0;
         }
     }
@@ -146,8 +167,7 @@ static bool rule_from_code(const struct jit_frame *frame, const struct memory_re
     machine_init(&run.machine, &origins);
     run_ahead(code, frame->site.address, &run);
 
-    struct value fp = run.machine.registers[RBP];
-    if (run.last.operation != OP_RETURN && fp.origin == RSP) {
+    if (run.last.operation != OP_RETURN && run.machine.registers[RBP].origin == RSP) {
         /* A prologue: leave the frame that it makes. */
         machine_execute(&run.machine,
                         &(struct instruction){.operation = OP_LEAVE, .reg = RBP, .base = RBP});
@@ -155,8 +175,7 @@ static bool rule_from_code(const struct jit_frame *frame, const struct memory_re
     }
     if (run.last.operation == OP_RETURN)
         return machine_rule_at_start(&run.machine, rule);
-    if (!run.uses_frame && value_equal(fp, initial_value(RBP)) &&
-        holds_code_address(frame->input, frame->sp)) {
+    if (!has_touched_frame(&run) && holds_code_address(frame->input, frame->sp)) {
         /* A stub that only dispatches has no frame. */
         if (instruction_jumps_unseen(&run.last))
             return record_rule(RSP, 8, rule);
