@@ -45,9 +45,9 @@ FRAME void bare_handler(int number)
 FRAME void read_clock(void)
 {
     struct timespec now;
-    for (clock_t end = clock() + CLOCKS_PER_SEC / 10; clock() < end;)
-        for (int i = 0; i < 1000; i++)
-            clock_gettime(CLOCK_MONOTONIC, &now);
+    /* Not for a time: an emulator's clocks run on while its host does something else. */
+    for (int i = 0; i < 200000; i++)
+        clock_gettime(CLOCK_MONOTONIC, &now);
 }
 
 FRAME void *in_thread(void *argument)
