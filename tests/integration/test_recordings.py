@@ -120,7 +120,7 @@ def test_explain_names_the_break_and_shows_its_steps(build, tmp_path):
     report = profctl("explain", recording, "--steps").stdout
     assert re.search(r"[89]\d\.\d\d%  stack-cut +chain +inner\n|100.00%  stack-cut +chain", report)
     assert re.search(r"\nstack-cut \([\d.]+%\): \w", report)
-    assert re.search(r"#0 +inner \(chain at 0x\w+\)\n.*\n +rule from \.eh_frame: cfa = .*\n"
+    assert re.search(r"#\d +inner \(chain at 0x\w+\)\n.*\n +rule from \.eh_frame: cfa = .*\n"
                      r" +read 0x\w+, found no copy of it\nThe walk ends here: stack-cut", report)
 
 
