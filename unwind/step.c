@@ -9,6 +9,8 @@
 #define MAX_GO_FRAME_BYTES 4096
 #define MAX_POPPED_BYTES 512
 #define TOLERATED_DOUBT 24
+#define DOUBT_FROM_REGISTER 8
+#define DOUBT_FROM_CODE 256
 #define MAX_DOUBT 512
 
 /* Within this file, "no reason to stop". */
@@ -245,7 +247,8 @@ static void try_second_opinion(struct walk *walk, struct attempt *first)
 /*
  * Where a compiler treats the frame pointer like any register, it is often left as some outer frame
  * had it, and following it skips frames with no sign. So code that has lately been caught without
- * one, in more than one sample of nine, is not trusted in the others.
+ * one, in more than one sample of nine, is not trusted in the others. On Arm the register is seldom
+ * needed, and so seldom gives that away; there, once is enough if the instructions show it.
  */
 static bool keeps_frame_pointers(struct walk *walk, const struct rule *rule)
 {
@@ -254,9 +257,10 @@ static bool keeps_frame_pointers(struct walk *walk, const struct rule *rule)
         &walk->jit_records[key * UINT64_C(0x9e3779b97f4a7c15) >> (64 - WALK_JIT_BITS)];
     if (record->key != key)
         *record = (struct jit_record){.key = key};
+    int weight = rule->source == SOURCE_ANALYSIS ? DOUBT_FROM_CODE : DOUBT_FROM_REGISTER;
     if (!walk->jit_frames && !walk->careful && !walk->report)
         record->doubt =
-            rule->kind == RULE_NONE ? MIN(record->doubt + 8, MAX_DOUBT) : MAX(record->doubt - 1, 0);
+            CLAMP(record->doubt + (rule->kind == RULE_NONE ? weight : -1), 0, MAX_DOUBT);
     return record->doubt <= TOLERATED_DOUBT;
 }
 

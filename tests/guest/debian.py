@@ -21,7 +21,7 @@ TOOLS = """base-files base-passwd busybox dash bash coreutils grep sed util-linu
 WORKLOADS = "linux-perf sqlite3 xz-utils bzip2 lua5.4".split()
 PACKAGES = {
     "amd64": LIBRARIES + TOOLS + "systemd dbus libnss-systemd libcap2-bin socat".split(),
-    "arm64": LIBRARIES + TOOLS + WORKLOADS,
+    "arm64": LIBRARIES + TOOLS + WORKLOADS + ["nodejs"],
     "armhf": LIBRARIES + TOOLS + WORKLOADS,
 }
 KERNELS = {"amd64": "linux-image-amd64", "arm64": "linux-image-arm64", "armhf": "linux-image-armmp"}

@@ -5,6 +5,7 @@ import pytest
 
 import harness
 import paths
+import scenes
 from guest import cross, debian, workloads
 from guest.workloads import record
 from harness import Stacks
@@ -70,6 +71,14 @@ def test_generated_code_with_a_frame_record(board):
     assert_chain(stacks, ("main", "call_generated", "[jit]_[j]", "called_back"))
     assert stacks.chains("main", "[jit]_[j]") <= {("main", "call_generated", "[jit]_[j]"),
                                                   ("[incomplete:jit]", "[jit]_[j]")}
+
+
+@pytest.mark.parametrize("tiers", ["", "--no-opt"])
+def test_node_skips_no_caller(arm64, tiers):
+    script = arm64.put(paths.PROGRAMS / "unwinding/calls.js")
+    stacks = record(arm64, f"{' '.join(scenes.NODE)} {tiers} {script} 2000")
+    scenes.check_script_calls(stacks)
+    assert stacks.whole_share() >= 0.97
 
 
 def test_stripped_go(board):

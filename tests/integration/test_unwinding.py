@@ -1,14 +1,13 @@
 """Exact chains, through the real daemon, from each source of rules."""
-import collections
 import os
 import platform
-import re
 import shutil
 import subprocess
 
 import pytest
 
 import harness
+import scenes
 from paths import PROGRAMS
 
 pytestmark = [pytest.mark.usefixtures("root"),
@@ -103,15 +102,8 @@ def test_go_to_c_and_back(tmp_path):
 @pytest.mark.parametrize("tiers, whole", [("", 0.97), ("--no-opt", 0.9),
                                           ("--no-opt --no-sparkplug", 0.75)])
 def test_node_skips_no_caller(tmp_path, tiers, whole):
-    stacks = harness.record(["sh", "-c", 'echo $$ >pid; exec "$@"', "sh", "node", *tiers.split(),
-                             "--perf-basic-prof", "--interpreted-frames-native-stack",
-                             "--max-inlined-bytecode-size=0", SOURCES / "calls.js", 500],
-                            "-F", 4999, cwd=tmp_path)
+    stacks = harness.record(["sh", "-c", 'echo $$ >pid; exec "$@"', "sh", *scenes.NODE,
+                             *tiers.split(), SOURCES / "calls.js", 500], "-F", 4999, cwd=tmp_path)
     os.unlink(f"/tmp/perf-{int((tmp_path / 'pid').read_text())}.map")
-    scripts = collections.Counter()
-    for stack, count in (stacks - stacks.incomplete()).items():
-        names = (re.search(r"\b(outer|middle|inner)\b.*_\[j\]", frame) for frame in stack)
-        scripts[tuple(name[1] for name in names if name)] += count
-    assert scripts["outer", "middle", "inner"] >= 20
-    assert set(scripts) <= {(), ("outer",), ("outer", "middle"), ("outer", "middle", "inner")}
+    scenes.check_script_calls(stacks)
     assert stacks.whole_share() >= whole

@@ -68,35 +68,93 @@ static void authentication_is_stripped_for_any_address_size(void **state)
     }
 }
 
-/* The caller's record is linked all along, so following x29 too early would skip JIT + 0x100. */
-static void jit_prologues_skip_no_caller(void **state)
+/* OUTER called CALLER, which called the code at pc. Only CALLER's record is always linked. */
+#define PC (JIT + 0x1000)
+#define CALLER (JIT + 0x80000)
+#define OUTER (JIT + 0x90000)
+#define OWN_RECORD 0x8010
+#define CALLERS_RECORD 0x8020
+
+#define PUSH_RECORD 0xa9bf7bfd /* stp x29, x30, [sp, #-16]! */
+#define POP_RECORD 0xa8c17bfd  /* ldp x29, x30, [sp], #16 */
+#define LINK 0x910003fd        /* mov x29, sp */
+#define CALL 0x94000010
+#define RETURN 0xd65f03c0
+#define BR_X8 0xd61f0100
+#define BR_X17 0xd61f0220
+#define LOAD 0xf9400108 /* ldr x8, [x8] */
+
+struct jit_place {
+    uint32_t code[6];
+    uint64_t sp, fp, lr;
+};
+
+static void walk_jit(struct fixture *fixture, const struct jit_place *place)
 {
-    const struct fixture *fixture = *state;
-    const uint32_t code[] = {0xa9bf7bfd /* stp x29, x30, [sp, #-16]! */,
-                             0x910003fd /* mov x29, sp */, 0x94000010 /* bl */,
-                             0xa8c17bfd /* ldp x29, x30, [sp], #16 */, 0xd65f03c0 /* ret */};
-    const uint64_t stack[] = {0x8010, JIT + 0x100, 0, JIT + 0x200};
-    const struct {
-        uint64_t sp, fp;
-    } states[] = {
-        {0x8010, 0x8010}, {0x8000, 0x8010}, {0x8000, 0x8000}, {0x8000, 0x8000}, {0x8010, 0x8010}};
+    const uint64_t stack[] = {0, 0, CALLERS_RECORD, CALLER, 0, OUTER};
+    struct memory_region regions[] = {{0x8000, sizeof stack, (const uint8_t *)stack},
+                                      {PC, sizeof place->code, (const uint8_t *)place->code}};
+    if (!fixture->space->view.count)
+        space_add(fixture->space, JIT, JIT + 0x100000, 0, NULL);
 
-    space_add(fixture->space, JIT, JIT + 0x1000, 0, NULL);
-    for (size_t i = 0; i < G_N_ELEMENTS(code); i++) {
-        struct memory_region regions[] = {{0x8000, sizeof stack, (const uint8_t *)stack},
-                                          {JIT, sizeof code, (const uint8_t *)code}};
-        struct unwind_input input = input_at(fixture, &architecture_aarch64, JIT + 4 * i, regions);
-        struct unwind_result result;
+    struct unwind_input input = input_at(fixture, &architecture_aarch64, PC, regions);
+    input.region_count = G_N_ELEMENTS(regions);
+    input.registers.value[29] = place->fp;
+    input.registers.value[30] = place->lr;
+    input.registers.value[31] = place->sp;
+    space_walk(fixture->unwinder, &input, &fixture->result);
+}
 
-        input.region_count = G_N_ELEMENTS(regions);
-        input.registers.value[29] = states[i].fp;
-        input.registers.value[30] = i == 3 ? JIT + 12 : JIT + 0x100;
-        input.registers.value[31] = states[i].sp;
-        space_walk(fixture->unwinder, &input, &result);
-        assert_int_equal(result.count, 3);
-        assert_int_equal(result.frames[1].address, JIT + 0x100 - 1);
-        assert_int_equal(result.frames[2].address, JIT + 0x200 - 1);
+static void jit_code_neither_skips_nor_repeats_a_frame(void **state)
+{
+    static const struct jit_place places[] = {
+        {{PUSH_RECORD, LINK, CALL, POP_RECORD, RETURN}, CALLERS_RECORD, CALLERS_RECORD, CALLER},
+        {{LINK, CALL, POP_RECORD, RETURN}, OWN_RECORD, CALLERS_RECORD, CALLER},
+        {{CALL, POP_RECORD, RETURN}, OWN_RECORD, OWN_RECORD, CALLER},
+        {{POP_RECORD, RETURN}, OWN_RECORD, OWN_RECORD, PC},
+        {{RETURN}, CALLERS_RECORD, CALLERS_RECORD, CALLER},
+        /* add x29, sp, #16: the record lies above the locals. */
+        {{0x910043fd, CALL}, OWN_RECORD - 16, CALLERS_RECORD, CALLER},
+        /* add sp, sp, x16, lsl #3 pops the arguments. */
+        {{0x8b306fff, RETURN}, CALLERS_RECORD, CALLERS_RECORD, CALLER},
+        /* tbz leads around a tail call to the prologue. */
+        {{0x36000050, BR_X17, PUSH_RECORD, LINK}, CALLERS_RECORD, CALLERS_RECORD, CALLER},
+        /* A jump to a routine that leaves the frame, with lr from the last call. */
+        {{LOAD, BR_X17}, OWN_RECORD - 16, OWN_RECORD, PC - 8},
+        /* An interpreter's dispatch, and a stub's, which may lie past the copy. */
+        {{LOAD, BR_X8}, OWN_RECORD - 16, OWN_RECORD, PC - 0x800},
+        {{LOAD, BR_X8}, CALLERS_RECORD, CALLERS_RECORD, CALLER},
+        {{LOAD, LOAD, LOAD, LOAD, LOAD, LOAD}, CALLERS_RECORD, CALLERS_RECORD, CALLER},
+    };
+    struct fixture *fixture = *state;
+
+    for (size_t i = 0; i < G_N_ELEMENTS(places); i++) {
+        walk_jit(fixture, &places[i]);
+        assert_int_equal(fixture->result.count, 3);
+        assert_int_equal(fixture->result.frames[1].address, CALLER - 1);
+        assert_int_equal(fixture->result.frames[2].address, OUTER - 1);
     }
+}
+
+static void assert_marked_at_leaf(struct fixture *fixture, const struct jit_place *place)
+{
+    walk_jit(fixture, place);
+    assert_int_equal(fixture->result.count, 1);
+    assert_int_equal(fixture->result.verdict, VERDICT_JIT);
+}
+
+static void jit_tail_call_that_may_have_a_frame_is_marked(void **state)
+{
+    assert_marked_at_leaf(*state,
+                          &(struct jit_place){{BR_X17}, OWN_RECORD - 16, OWN_RECORD, PC + 0x800});
+}
+
+static void jit_code_that_once_left_its_record_unlinked_is_not_trusted(void **state)
+{
+    assert_marked_at_leaf(
+        *state, &(struct jit_place){{LOAD, POP_RECORD, RETURN}, OWN_RECORD, CALLERS_RECORD, PC});
+    for (int i = 0; i < 100; i++)
+        assert_marked_at_leaf(*state, &(struct jit_place){{CALL}, OWN_RECORD, CALLERS_RECORD, PC});
 }
 
 /* The same bytes serve as code and as .ARM.exidx. Prologues and returns keep the analysis going. */
@@ -185,7 +243,12 @@ int main(void)
         cmocka_unit_test(exidx_opcodes),
         cmocka_unit_test_setup_teardown(authentication_is_stripped_for_any_address_size, set_up,
                                         tear_down),
-        cmocka_unit_test_setup_teardown(jit_prologues_skip_no_caller, set_up, tear_down),
+        cmocka_unit_test_setup_teardown(jit_code_neither_skips_nor_repeats_a_frame, set_up,
+                                        tear_down),
+        cmocka_unit_test_setup_teardown(jit_tail_call_that_may_have_a_frame_is_marked, set_up,
+                                        tear_down),
+        cmocka_unit_test_setup_teardown(jit_code_that_once_left_its_record_unlinked_is_not_trusted,
+                                        set_up, tear_down),
         cmocka_unit_test_setup_teardown(random_code_ends_every_walk, set_up, tear_down),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

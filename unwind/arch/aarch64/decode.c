@@ -37,6 +37,9 @@ static void decode_data_register(uint32_t word, struct instruction *instruction)
     bool is_comparison = (word & 0x1fe00000) == 0x1a400000; /* ccmp */
     bool only_signs = (word & 0xffffc000) == 0xdac10000 || (word & 0xfffff800) == 0xdac14000;
 
+    /* add sp, sp, xm, lsl #3: V8's callees pop their arguments, which are the caller's frame. */
+    if ((word & 0xffe0ffff) == 0x8b206fff)
+        return;
     if ((word & 0xffe0ffe0) == 0xaa0003e0 && rd != ZERO_REGISTER && rm != ZERO_REGISTER) /* mov */
         emit(instruction, OPERATION_SET, rd, rm, 0);
     else if ((word & 0xbfe0fc00) == 0x8b206000 && rm != ZERO_REGISTER) /* add or sub, with sp */

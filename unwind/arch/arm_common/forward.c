@@ -41,10 +41,13 @@ static enum forward_result judge_exit(const struct flow *flow, struct rule *rule
         return FORWARD_NOTHING;
     model_undone_frame(&model, set, pc, rule);
 
-    /* With nothing undone it may be a switch, inside a frame, and lr may be stale. */
+    /*
+     * With nothing undone it may be a switch, inside a frame, and lr may be stale. Generated code
+     * also jumps to routines that undo its frame for it.
+     */
     enum control control = flow->instruction.control;
-    bool in_doubt =
-        control == CONTROL_INDIRECT || (control == CONTROL_TAIL_CALL && is_plt_header(flow));
+    bool in_doubt = control == CONTROL_INDIRECT ||
+                    (control == CONTROL_TAIL_CALL && (!flow->code->binary || is_plt_header(flow)));
     bool undone = pc.kind == LOCATION_MEMORY || !location_equal(sp, location_value(set->sp, 0));
     return undone || !in_doubt ? FORWARD_RETURN : FORWARD_FRAMELESS;
 }
