@@ -69,7 +69,9 @@ static void no_instruction_of_a_function_skips_its_caller(void **state)
         {"\x48\x89\xec\x5d\xc3", 0, 2},                 /* mov rbp, rsp; pop rbp; ret */
         {"\x5d\xc3", 2, 2},                             /* pop rbp; ret */
         {"\x48\x83\xf9\x02\x7f\x03\xc2\x10\x01", 3, 6}, /* cmp; jg; ret $n */
-        {"\x48\x8b\x07\xff\x60\x10", 3, 6},             /* a stub: load; jmp *16(rax) */
+        /* A stub that searches: 1: je 2f; jne 1b; jmp 3f; 2: jmp *64(rbx); 3: jmp far */
+        {"\x74\x04\x75\xfc\xeb\x03\xff\x63\x40\xe9\x71\x96\xe5\x7f", 3, 6},
+        {"\x48\x8b\x07\xff\x60\x10", 3, 6}, /* a stub: load; jmp *16(rax) */
     };
     struct fixture *fixture = *state;
     for (size_t i = 0; i < G_N_ELEMENTS(places); i++) {

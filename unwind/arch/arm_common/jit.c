@@ -10,6 +10,7 @@
 #define MAX_INSTRUCTIONS 48
 #define MAX_EPILOGUE_BYTES 128
 #define MAX_ROUTINE_BYTES (128 * 1024) /* all of an interpreter */
+#define SMALL_FRAME_BYTES 256
 #define MAX_FRAME_BYTES (1 << 20)
 
 static bool record_rule(const struct architecture *arch, struct location record, struct rule *rule)
@@ -58,6 +59,18 @@ static bool record_is_unlinked(const struct jit_frame *frame, const struct rule 
 
     return saved.kind == LOCATION_MEMORY && saved.base == BASE_CFA && rule->cfa.base == arch->sp &&
            frame->fp != frame->sp + rule->cfa.offset + saved.offset;
+}
+
+/* Without the code, this is only a suspicion: a prologue passes through the same state. */
+static bool has_unlinked_record(const struct jit_frame *frame, uint64_t lr)
+{
+    unsigned word = architecture_by_id(frame->input->arch)->word_size;
+
+    for (uint64_t at = frame->sp; at < MIN(frame->fp, frame->sp + SMALL_FRAME_BYTES);
+         at += 2 * word)
+        if (holds(frame->input, at, frame->fp) && holds(frame->input, at + word, lr))
+            return true;
+    return false;
 }
 
 static bool needs_frame(const struct instruction *instruction, unsigned fp)
@@ -110,7 +123,9 @@ bool jit_record_rule(const struct instruction_set *set, const struct jit_frame *
         return record_rule(arch, location_value(arch->sp, 0), rule);
     bool has_made_no_call = lr && holds(input, frame->fp + arch->word_size, lr);
     if (!target_region(input, frame->site.address))
-        return has_made_no_call && frame_pointer_rule(frame, rule);
+        return has_made_no_call
+                   ? frame_pointer_rule(frame, rule)
+                   : has_unlinked_record(frame, lr) && no_frame_pointer(SOURCE_FRAME_POINTER, rule);
 
     struct code code = {.set = set, .input = input};
     SCOPED_FLOW flow;

@@ -10,7 +10,8 @@
 #include "unwind/arch/x86_64/x86_64.h"
 #include "unwind/target.h"
 
-#define MAX_INSTRUCTIONS 32
+#define MAX_INSTRUCTIONS 48
+#define MAX_FORKS 8
 #define MAX_FUNCTION_BYTES (64 * 1024)
 #define MAX_ARGUMENT_BYTES 96
 #define INTERPRETER_BYTES (128 * 1024)
@@ -79,11 +80,29 @@ static bool frame_pointer_rule(const struct jit_frame *frame, struct rule *rule)
     return true;
 }
 
-struct run {
+/* How a path through the copied code ends. */
+enum ending {
+    ENDS_NOWHERE = 0, /* it joins another path, or jumps within the function */
+    ENDS_IN_RETURN = 1 << 0,
+    ENDS_IN_DISPATCH = 1 << 1,
+    ENDS_IN_FRAME = 1 << 2, /* with what seldom goes without one: a call or a trap */
+    ENDS_IN_DOUBT = 1 << 3,
+    ENDS_PAST_COPY = 1 << 4,
+};
+
+struct path {
     struct machine machine;
-    struct instruction last; /* not executed */
-    uint64_t target;         /* of `last`, if that is a direct call or jump */
-    bool uses_frame, loops;
+    uint64_t address;
+    bool uses_frame;
+};
+
+struct survey {
+    const struct jit_frame *frame;
+    const struct memory_region *code;
+    uint64_t visited[MAX_INSTRUCTIONS];
+    size_t visited_count, fork_count;
+    bool loops; /* around pc */
+    struct path forks[MAX_FORKS];
 };
 
 static bool is_copied(const struct memory_region *code, uint64_t address)
@@ -91,98 +110,97 @@ static bool is_copied(const struct memory_region *code, uint64_t address)
     return address - code->start < code->size;
 }
 
-static bool has_touched_frame(const struct run *run)
+static bool was_visited(const struct survey *survey, uint64_t address)
 {
-    return run->uses_frame || !value_equal(run->machine.registers[RBP], initial_value(RBP));
+    for (size_t i = 0; i < survey->visited_count; i++)
+        if (survey->visited[i] == address)
+            return true;
+    return false;
 }
 
-static bool leaves_question_open(const struct memory_region *code, const struct run *run)
+/* V8's baseline code has a routine of the runtime make its frame. */
+static enum ending judge_call(const struct survey *survey, uint64_t target)
 {
-    if (instruction_is_call(&run->last))
-        return !has_touched_frame(run);
-    return run->last.operation == OP_JUMP && !is_copied(code, run->target);
+    const struct mapping *callee = target_mapping(survey->frame->input, target);
+    return callee && callee->kind == MAPPING_FILE ? ENDS_IN_DOUBT : ENDS_IN_FRAME;
 }
 
-/*
- * Executes straight ahead from pc, up to a call or as far as there is code. A jump out of sight
- * shows nothing, nor does a call that may be skipped, so a branch around either is taken instead.
- * V8 has the first before a prologue, and the second for write barriers in code with no frame.
- */
-static void run_ahead(const struct memory_region *code, uint64_t address, struct run *run)
+/* Executes straight ahead, and leaves the other side of each branch for later. */
+static enum ending follow(struct survey *survey, struct path *path)
 {
-    struct machine at_branch;
-    uint64_t branch_target = 0;
-    for (unsigned i = 0; i < MAX_INSTRUCTIONS && is_copied(code, address); i++) {
-        size_t offset = address - code->start;
-        struct instruction next = instruction_decode(code->bytes + offset, code->size - offset);
+    const struct memory_region *code = survey->code;
+    while (!was_visited(survey, path->address)) {
+        if (!is_copied(code, path->address) || survey->visited_count == MAX_INSTRUCTIONS)
+            return ENDS_PAST_COPY;
+        survey->visited[survey->visited_count++] = path->address;
+        size_t offset = path->address - code->start, left = code->size - offset;
+        struct instruction next = instruction_decode(code->bytes + offset, left);
+        uint64_t target = instruction_target(&next, path->address);
+        path->uses_frame |= next.uses_frame;
+        path->address += next.length;
+
+        if (next.operation == OP_RETURN)
+            return ENDS_IN_RETURN;
+        if (instruction_jumps_unseen(&next))
+            return ENDS_IN_DISPATCH;
+        if (next.operation == OP_CALL)
+            return judge_call(survey, target);
         /* An instruction that the end of the copy cuts short decodes as a trap. */
-        if (next.operation == OP_TRAP && code->size - offset < X86_MAX_LENGTH)
-            return;
-        run->last = next;
-        run->uses_frame |= run->last.uses_frame;
-        uint64_t target = run->target = instruction_target(&run->last, address);
-        address += run->last.length;
-        run->loops |= (run->last.operation == OP_BRANCH || run->last.operation == OP_JUMP) &&
-                      target < address;
-        if (branch_target >= address && leaves_question_open(code, run)) {
-            run->machine = at_branch;
-            address = branch_target;
-            branch_target = 0;
-            continue;
-        }
-        if (instruction_is_call(&run->last) || run->last.operation > OP_JUMP)
-            return;
-        machine_execute(&run->machine, &run->last);
+        if (next.operation == OP_TRAP || next.operation == OP_CALL_INDIRECT)
+            return next.operation == OP_TRAP && left < X86_MAX_LENGTH ? ENDS_PAST_COPY
+                                                                      : ENDS_IN_FRAME;
+        /* A far jump may be a tail call. */
+        if (next.operation == OP_JUMP && !is_copied(code, target))
+            return llabs(next.offset) > MAX_FUNCTION_BYTES ? ENDS_IN_DOUBT : ENDS_NOWHERE;
 
-        if (run->last.operation == OP_BRANCH && target > address && is_copied(code, target)) {
-            at_branch = run->machine;
-            branch_target = target;
-        } else if (run->last.operation == OP_JUMP) {
-            address = target;
-            branch_target = 0;
+        machine_execute(&path->machine, &next);
+        survey->loops |= next.operation >= OP_BRANCH && target <= survey->frame->site.address;
+        if (next.operation == OP_JUMP) {
+            path->address = target;
+        } else if (next.operation == OP_BRANCH && is_copied(code, target) &&
+                   survey->fork_count < MAX_FORKS) {
+            survey->forks[survey->fork_count] = *path;
+            survey->forks[survey->fork_count++].address = target;
         }
     }
+    return ENDS_NOWHERE;
 }
 
-/* Whether a run that has not touched the frame leaves it open that there is none. */
-static bool may_lack_frame(const struct jit_frame *frame, const struct run *run)
-{
-    /* V8's baseline code has a routine of the runtime make its frame. */
-    if (run->last.operation == OP_CALL) {
-        const struct mapping *callee = target_mapping(frame->input, run->target);
-        return callee && callee->kind == MAPPING_FILE;
-    }
-    /* A tail call. */
-    if (run->last.operation == OP_JUMP)
-        return llabs(run->last.offset) > MAX_FUNCTION_BYTES;
-    /* A prologue that starts beyond the copy. */
-    return run->last.operation != OP_CALL_INDIRECT && run->last.operation != OP_TRAP && !run->loops;
-}
-
+/* Follows one path after another, until one shows a return, a prologue or the use of a frame. */
 static bool rule_from_code(const struct jit_frame *frame, const struct memory_region *code,
                            struct rule *rule)
 {
     struct origins origins;
-    struct run run = {0};
-    machine_init(&run.machine, &origins);
-    run_ahead(code, frame->site.address, &run);
+    struct survey survey = {.frame = frame, .code = code};
+    struct path path = {.address = frame->site.address};
+    machine_init(&path.machine, &origins);
 
-    if (run.last.operation != OP_RETURN && run.machine.registers[RBP].origin == RSP) {
-        /* A prologue: leave the frame that it makes. */
-        machine_execute(&run.machine,
-                        &(struct instruction){.operation = OP_LEAVE, .reg = RBP, .base = RBP});
-        return machine_rule_at_start(&run.machine, rule);
+    unsigned endings = 0;
+    for (;; path = survey.forks[--survey.fork_count]) {
+        endings |= follow(&survey, &path);
+        struct value fp = path.machine.registers[RBP];
+        if (endings & ENDS_IN_RETURN)
+            return machine_rule_at_start(&path.machine, rule);
+        if (fp.origin == RSP) {
+            /* A prologue: leave the frame that it makes. */
+            machine_execute(&path.machine,
+                            &(struct instruction){.operation = OP_LEAVE, .reg = RBP, .base = RBP});
+            return machine_rule_at_start(&path.machine, rule);
+        }
+        if (path.uses_frame || !value_equal(fp, initial_value(RBP)))
+            return frame_pointer_rule(frame, rule);
+        if (!survey.fork_count)
+            break;
     }
-    if (run.last.operation == OP_RETURN)
-        return machine_rule_at_start(&run.machine, rule);
-    if (!has_touched_frame(&run) && holds_code_address(frame->input, frame->sp)) {
-        /* A stub that only dispatches has no frame. */
-        if (instruction_jumps_unseen(&run.last))
-            return record_rule(RSP, 8, rule);
-        if (may_lack_frame(frame, &run))
-            return false;
-    }
-    return frame_pointer_rule(frame, rule);
+
+    if (!holds_code_address(frame->input, frame->sp))
+        return frame_pointer_rule(frame, rule);
+    /* A stub that only dispatches has no frame. */
+    if (endings & ENDS_IN_DISPATCH)
+        return record_rule(RSP, 8, rule);
+    /* A prologue may start beyond the copy. */
+    bool in_doubt = endings & ENDS_IN_DOUBT || (endings == ENDS_PAST_COPY && !survey.loops);
+    return !in_doubt && frame_pointer_rule(frame, rule);
 }
 
 bool x86_jit_rule(const struct jit_frame *frame, struct rule *rule)
