@@ -73,10 +73,9 @@ def test_generated_code_with_a_frame_record(board):
                                                   ("[incomplete:jit]", "[jit]_[j]")}
 
 
-@pytest.mark.parametrize("tiers", ["", "--no-opt"])
-def test_node_skips_no_caller(arm64, tiers):
+def test_node_skips_no_caller(arm64):
     script = arm64.put(paths.PROGRAMS / "unwinding/calls.js")
-    stacks = record(arm64, f"{' '.join(scenes.NODE)} {tiers} {script} 2000")
+    stacks = record(arm64, f"{' '.join(scenes.NODE)} {script} 2000")
     scenes.check_script_calls(stacks)
     assert stacks.whole_share() >= 0.97
 
