@@ -53,8 +53,9 @@ def test_every_large_sample_is_delivered_or_counted(build, root, tmp_path):
 
 
 def test_threads_shorter_than_a_period_are_sampled(build, root, tmp_path):
+    """On a busy machine they start on scheduler ticks, which 999 Hz drifts past once a second."""
     output = tmp_path / "profile.folded"
-    result = harness.profctl("record", "-o", output, "--", build("waits.c"), "short_threads", 600)
+    result = harness.profctl("record", "-o", output, "--", build("waits.c"), "short_threads", 3000)
     running_ms = int(result.stdout.split()[2]) / 1000
     stacks = harness.Stacks.from_folded(output.read_text())
     assert stacks.through("flash").total() == pytest.approx(running_ms, rel=0.3, abs=25)
