@@ -9,6 +9,10 @@
 
 #include "../burn.h"
 
+/* An emulator that waits for its host can miss the whole of one turn, so each place has several. */
+#define TURNS 10
+#define STEPS 3000000
+
 #ifdef __arm__
 #define MODE(name) __attribute__((target(name)))
 #else
@@ -17,7 +21,7 @@
 
 FRAME void work(void)
 {
-    for (volatile int i = 0; i < 10000000; i++)
+    for (volatile int i = 0; i < STEPS; i++)
         continue;
 }
 
@@ -46,7 +50,7 @@ FRAME void read_clock(void)
 {
     struct timespec now;
     /* Not for a time: an emulator's clocks run on while its host does something else. */
-    for (int i = 0; i < 200000; i++)
+    for (int i = 0; i < STEPS / 100; i++)
         clock_gettime(CLOCK_MONOTONIC, &now);
 }
 
@@ -58,7 +62,7 @@ FRAME void *in_thread(void *argument)
 
 FRAME MODE("arm") void in_arm_again(void)
 {
-    for (volatile int i = 0; i < 10000000; i++)
+    for (volatile int i = 0; i < STEPS; i++)
         continue;
     raise(SIGUSR1);
     raise(SIGUSR2);
@@ -92,6 +96,10 @@ int main(void)
     sigaction(SIGUSR1, &(struct sigaction){.sa_handler = plain_handler}, NULL);
     sigaction(SIGUSR2, &(struct sigaction){.sa_sigaction = info_handler, .sa_flags = SA_SIGINFO},
               NULL);
-    in_arm();
-    return pthread_create(&thread, NULL, in_thread, NULL) || pthread_join(thread, NULL);
+    for (int turn = 0; turn < TURNS; turn++) {
+        in_arm();
+        if (pthread_create(&thread, NULL, in_thread, NULL) || pthread_join(thread, NULL))
+            return 1;
+    }
+    return 0;
 }
