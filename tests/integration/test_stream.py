@@ -29,6 +29,10 @@ def enough_of(frame, samples):
     return lambda windows: Stacks.from_windows(windows).through(frame).total() >= samples
 
 
+def lost_in(windows):
+    return sum(window["lost"] for window in windows)
+
+
 @pytest.mark.threaded
 def test_subscribers_get_the_same_adjoining_windows(build, cgroup, start_daemon):
     with started(cgroup.wrap([build("chain.c"), 600_000])) as early, \
@@ -79,12 +83,12 @@ def test_lost_samples_are_counted(build, cgroup, start_daemon):
         script = f"{build('many_stacks.c')} 30 600; times"
         used = harness.run(cgroup.wrap(["sh", "-c", script])).stdout.split()[-2:]
         daemon.process.send_signal(signal.SIGCONT)
-        windows = windows_until(client, lambda seen: any(window["lost"] for window in seen))
-        windows += [client.receive()]
-    lost = sum(window["lost"] for window in windows)
+        # A loss that a ring tells of goes in the window in which the worker gets that far.
+        windows = windows_until(
+            client, lambda seen: 0 < lost_in(seen) == daemon.status()["continuous"]["lost"])
     expected = 9999 * sum(float(time[2:-1]) for time in used)
-    assert lost + Stacks.from_windows(windows).total() == pytest.approx(expected, rel=0.3)
-    assert daemon.status()["continuous"]["lost"] == lost
+    assert lost_in(windows) + Stacks.from_windows(windows).total() \
+        == pytest.approx(expected, rel=0.3)
 
 
 def test_stalled_client_slows_nobody_and_is_told_what_it_missed(build, cgroup, start_daemon):
