@@ -29,7 +29,9 @@ def pytest_collection_modifyitems(config, items):
         return not (paths.SANITIZER and item.get_closest_marker("plain"))
 
     config.hook.pytest_deselected(items=[item for item in items if not belongs(item)])
-    items[:] = filter(belongs, items)
+    # The guests are the slowest to show a fault, so they come last.
+    items[:] = sorted(filter(belongs, items),
+                      key=lambda item: bool(item.get_closest_marker("guest")))
 
 
 def make_public_directory():

@@ -119,3 +119,10 @@ def kernel(arch: str) -> Path:
         shutil.rmtree(tree)
 
     return cached(f"kernel-{arch}", [KERNELS[arch], *MODULES], make)
+
+
+if __name__ == "__main__":
+    # CI makes them ahead of the tests that need them.
+    for architecture in PACKAGES:
+        root(architecture)
+        kernel(architecture)
