@@ -10,7 +10,8 @@ struct code *code_new_file(const char *path, struct dso *dso)
     static const char deleted[] = " (deleted)";
     size_t length = strlen(path) - (g_str_has_suffix(path, deleted) ? strlen(deleted) : 0);
     struct code *code = g_new(struct code, 1);
-    *code = (struct code){1, MAPPING_FILE, g_strndup(path, length), dso, NULL};
+    *code = (struct code){
+        .references = 1, .kind = MAPPING_FILE, .path = g_strndup(path, length), .dso = dso};
     return code;
 }
 

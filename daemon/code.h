@@ -1,6 +1,6 @@
 /*
  * What stands behind executable memory, and so owns the frames in it: a file, or one process's
- * JIT code. Mappings and counted stacks each hold a reference. It never changes once made.
+ * JIT code. Mappings and counted stacks each hold a reference. Only `trust` ever changes.
  */
 #pragma once
 
@@ -17,6 +17,7 @@ struct code {
     char *path;             /* NULL for JIT code */
     struct dso *dso;        /* NULL for JIT code, and if the file could not be opened */
     struct jit_source *jit; /* NULL for a file */
+    struct jit_trust trust;
 };
 
 /* The owner of kernel frames. */

@@ -133,7 +133,8 @@ void image_map(struct image *image, const struct memory_map *map, struct code *c
                             .file_offset = map->file_offset,
                             .kind = mapping_kind_of(code),
                             .dso = code->dso,
-                            .owner = code};
+                            .owner = code,
+                            .trust = &code->trust};
 
     for (unsigned i = first_in_reach(image, added.start);
          i < image->mappings->len && mapping_at(image, i)->start < added.end; i++) {
@@ -157,8 +158,10 @@ void image_copy_mappings(struct image *image, const struct image *parent, uint64
         image->jit = code_new_jit(jit_source_new(image->identity->pid, parent->jit->jit, time_ns));
     for (unsigned i = 0; i < parent->mappings->len; i++) {
         struct mapping mapping = *mapping_at(parent, i);
-        if (mapping.owner == parent->jit)
+        if (mapping.owner == parent->jit) {
             mapping.owner = image->jit;
+            mapping.trust = &image->jit->trust;
+        }
         if (mapping.until_ns == FOREVER)
             insert_part(image, &mapping, mapping.start, mapping.end, time_ns);
     }

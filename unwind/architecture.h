@@ -6,6 +6,7 @@
 #include <stdint.h>
 
 #include "unwind/arch.h"
+#include "unwind/jit_trust.h"
 #include "unwind/rule.h"
 
 struct binary;
@@ -82,11 +83,8 @@ struct architecture {
     bool (*ends_coroutine)(struct binary *binary, struct code_site site);
     /* Optional. The start of the function at an address that no FDE covers. */
     bool (*function_start)(struct binary *binary, uint64_t address, uint64_t *start);
-    /*
-     * Optional. Runs for every such frame, uncached. False if no step is sure to be right. True
-     * with RULE_NONE if the frame shows that this code keeps no frame pointers.
-     */
-    bool (*jit_rule)(const struct jit_frame *frame, struct rule *rule);
+    /* Runs for every frame in generated code, uncached. */
+    enum jit_finding (*jit_rule)(const struct jit_frame *frame, struct rule *rule);
 
     /*
      * Only where precise events are skewed. The first finds where control can be a few

@@ -30,6 +30,7 @@ libunwind_a_SOURCES += \
 	unwind/go/pclntab.c unwind/go/pclntab.h \
 	unwind/go/rules.c \
 	unwind/jit_search.c \
+	unwind/jit_trust.c unwind/jit_trust.h \
 	unwind/quarantine.c unwind/quarantine.h \
 	unwind/rule.c unwind/rule.h \
 	unwind/rule_table.c unwind/rule_table.h \

@@ -8,10 +8,6 @@
 #define MAX_FRAME_BYTES (64 << 20)
 #define MAX_GO_FRAME_BYTES 4096
 #define MAX_POPPED_BYTES 512
-#define TOLERATED_DOUBT 24
-#define DOUBT_FROM_REGISTER 8
-#define DOUBT_FROM_CODE 256
-#define MAX_DOUBT 512
 
 /* Within this file, "no reason to stop". */
 #define STEP_TAKEN VERDICT_WHOLE
@@ -244,26 +240,6 @@ static void try_second_opinion(struct walk *walk, struct attempt *first)
     }
 }
 
-/*
- * Where a compiler treats the frame pointer like any register, it is often left as some outer frame
- * had it, and following it skips frames with no sign. So code that has lately been caught without
- * one, in more than one sample of nine, is not trusted in the others. On Arm the register is seldom
- * needed, and so seldom gives that away; there, once is enough if the instructions show it.
- */
-static bool keeps_frame_pointers(struct walk *walk, const struct rule *rule)
-{
-    uint64_t key = (uintptr_t)walk->code.owner ^ walk->code.start >> 30;
-    struct jit_record *record =
-        &walk->jit_records[key * UINT64_C(0x9e3779b97f4a7c15) >> (64 - WALK_JIT_BITS)];
-    if (record->key != key)
-        *record = (struct jit_record){.key = key};
-    int weight = rule->source == SOURCE_ANALYSIS ? DOUBT_FROM_CODE : DOUBT_FROM_REGISTER;
-    if (!walk->jit_frames && !walk->careful && !walk->report)
-        record->doubt =
-            CLAMP(record->doubt + (rule->kind == RULE_NONE ? weight : -1), 0, MAX_DOUBT);
-    return record->doubt <= TOLERATED_DOUBT;
-}
-
 /* Generated code that leaves the frame pointer alone has its caller's, which skips that caller. */
 static bool skips_caller(struct walk *walk, const struct attempt *attempt)
 {
@@ -286,7 +262,10 @@ static void try_jit(struct walk *walk, struct rule *rule, struct attempt *attemp
                               .fp = walk->state.value[arch->fp],
                               .frameless = walk->state.frameless,
                               .fp_known = walk->state.known >> arch->fp & 1};
-    if (!arch->jit_rule || !arch->jit_rule(&frame, rule) || !keeps_frame_pointers(walk, rule))
+    enum jit_finding finding = arch->jit_rule(&frame, rule);
+    if (!walk->jit_frames && !walk->careful && !walk->report)
+        jit_trust_vote(walk->code.trust, walk->code.start, finding);
+    if (!jit_trust_allows(walk->code.trust, walk->code.start, finding))
         *rule = RULE_INIT(RULE_NONE, 0);
     rule_finish(rule, arch);
     try_rule(walk, rule, attempt);

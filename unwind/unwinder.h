@@ -12,6 +12,7 @@
 
 #include "unwind/arch.h"
 #include "unwind/dso.h"
+#include "unwind/jit_trust.h"
 
 #define UNWIND_MAX_FRAMES 4096
 
@@ -33,7 +34,8 @@ struct mapping {
     uint64_t from_ns, until_ns;
     enum mapping_kind kind;
     struct dso *dso;
-    const void *owner; /* handed back in each frame */
+    const void *owner;       /* handed back in each frame */
+    struct jit_trust *trust; /* the owner's, in case this holds generated code */
 };
 
 /*

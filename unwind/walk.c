@@ -68,6 +68,7 @@ void walk_locate(struct walk *walk, uint64_t address, struct code_range *code)
     } else if (mapping->kind == MAPPING_JIT || (binary && !binary->is_elf)) {
         code->kind = CODE_JIT;
         code->bias = 0;
+        code->trust = mapping->trust;
     } else if (binary && binary->arch == walk->arch) {
         locate_in_binary(binary, address, code);
     }

@@ -5,14 +5,14 @@
 #include "unwind/unwinder.h"
 
 #define WALK_HINT_BITS 10
-#define WALK_JIT_BITS 8
 
 /* A stretch of executable memory in which addresses translate alike. */
 struct code_range {
     uint64_t start, size;
     uint64_t bias; /* added to an address in memory, gives that of a frame */
     const void *owner;
-    struct binary *binary; /* if CODE_BINARY */
+    struct binary *binary;   /* if CODE_BINARY */
+    struct jit_trust *trust; /* if CODE_JIT */
     enum code_kind {
         CODE_UNMAPPED,
         CODE_UNREADABLE,
@@ -50,10 +50,6 @@ struct walk {
     unsigned descents; /* steps that did not move up the stack */
     struct code_range code;
     uint32_t mapping_hints[1 << WALK_HINT_BITS];
-    struct jit_record {
-        uint64_t key;
-        int doubt;
-    } jit_records[1 << WALK_JIT_BITS];
     /* Plain steps whose saved registers have not been read into `state` yet. */
     size_t deferred_count, longest_run;
     struct deferred_step {

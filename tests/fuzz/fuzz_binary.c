@@ -31,9 +31,10 @@ static void walk_from(struct unwinder *unwinder, struct binary *binary, uint64_t
 {
     static uint64_t version;
     const uint64_t stack = 0x70000000, jit = 0x60000000;
+    struct jit_trust trust = {0};
     const struct mapping mappings[] = {
-        {0, size, 0, 0, UINT64_MAX, MAPPING_FILE, binary->dso, NULL},
-        {jit, jit + size, 0, 0, UINT64_MAX, MAPPING_JIT, NULL, NULL}};
+        {0, size, 0, 0, UINT64_MAX, MAPPING_FILE, binary->dso, NULL, &trust},
+        {jit, jit + size, 0, 0, UINT64_MAX, MAPPING_JIT, NULL, NULL, &trust}};
     const struct memory_region regions[] = {{stack, size / 4, bytes + size - size / 4},
                                             {jit, size, bytes}};
     struct unwind_input input = {

@@ -78,9 +78,10 @@ void space_add(struct space *space, uint64_t start, uint64_t end, uint64_t file_
                               .until_ns = UINT64_MAX,
                               .kind = dso ? MAPPING_FILE : MAPPING_JIT,
                               .dso = dso,
-                              .owner = object};
-    *object =
-        (struct space_object){g_strdup(dso ? dso_path(dso) : "[jit]"), load_bias(&mapping), dso};
+                              .owner = object,
+                              .trust = &object->trust};
+    *object = (struct space_object){
+        .path = g_strdup(dso ? dso_path(dso) : "[jit]"), .bias = load_bias(&mapping), .dso = dso};
     g_ptr_array_add(space->objects, object);
     g_array_append_val(space->mappings, mapping);
     publish(space);

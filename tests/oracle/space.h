@@ -11,6 +11,7 @@ struct space_object {
     char *path;
     uint64_t bias; /* added to a frame's address, gives the one in memory */
     struct dso *dso;
+    struct jit_trust trust;
 };
 
 struct space {

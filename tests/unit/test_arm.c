@@ -89,9 +89,9 @@ struct jit_place {
     uint64_t sp, fp, lr;
 };
 
-static void walk_jit(struct fixture *fixture, const struct jit_place *place)
+static void walk_jit_under(struct fixture *fixture, const struct jit_place *place, uint64_t outer)
 {
-    const uint64_t stack[] = {0, 0, CALLERS_RECORD, CALLER, 0, OUTER};
+    const uint64_t stack[] = {0, 0, CALLERS_RECORD, CALLER, 0, outer};
     struct memory_region regions[] = {{0x8000, sizeof stack, (const uint8_t *)stack},
                                       {PC, sizeof place->code, (const uint8_t *)place->code}};
     if (!fixture->space->view.count)
@@ -103,6 +103,11 @@ static void walk_jit(struct fixture *fixture, const struct jit_place *place)
     input.registers.value[30] = place->lr;
     input.registers.value[31] = place->sp;
     space_walk(fixture->unwinder, &input, &fixture->result);
+}
+
+static void walk_jit(struct fixture *fixture, const struct jit_place *place)
+{
+    walk_jit_under(fixture, place, OUTER);
 }
 
 static void jit_code_neither_skips_nor_repeats_a_frame(void **state)
@@ -149,12 +154,37 @@ static void jit_tail_call_that_may_have_a_frame_is_marked(void **state)
                           &(struct jit_place){{BR_X17}, OWN_RECORD - 16, OWN_RECORD, PC + 0x800});
 }
 
-static void jit_code_that_once_left_its_record_unlinked_is_not_trusted(void **state)
+static const struct jit_place linked_epilogue = {{POP_RECORD, RETURN}, OWN_RECORD, OWN_RECORD, PC};
+
+static void only_linked_records_outweigh_an_unlinked_one(void **state)
 {
+    const struct jit_place body = {{CALL}, OWN_RECORD, OWN_RECORD, PC};
+    struct fixture *fixture = *state;
+
     assert_marked_at_leaf(
-        *state, &(struct jit_place){{LOAD, POP_RECORD, RETURN}, OWN_RECORD, CALLERS_RECORD, PC});
-    for (int i = 0; i < 100; i++)
-        assert_marked_at_leaf(*state, &(struct jit_place){{CALL}, OWN_RECORD, CALLERS_RECORD, PC});
+        fixture, &(struct jit_place){{LOAD, POP_RECORD, RETURN}, OWN_RECORD, CALLERS_RECORD, PC});
+    for (int i = 0; i < 100000; i++)
+        assert_marked_at_leaf(fixture, &body);
+    for (int i = 0; i < 300; i++)
+        walk_jit(fixture, &linked_epilogue);
+    walk_jit(fixture, &body);
+    assert_int_equal(fixture->result.count, 3);
+}
+
+static void what_looks_unlinked_is_marked_until_a_linked_record_is_seen(void **state)
+{
+    const struct jit_place body = {{CALL}, OWN_RECORD, CALLERS_RECORD, PC};
+    struct fixture *fixture = *state;
+
+    assert_marked_at_leaf(fixture, &body);
+    /* Here lr is also in the caller's record, which then passes for this frame's own. */
+    walk_jit_under(fixture, &(struct jit_place){{CALL}, OWN_RECORD - 16, CALLERS_RECORD, CALLER},
+                   CALLER);
+    assert_int_equal(fixture->result.count, 1);
+
+    walk_jit(fixture, &linked_epilogue);
+    walk_jit(fixture, &body);
+    assert_int_equal(fixture->result.frames[1].address, OUTER - 1);
 }
 
 /* The same bytes serve as code and as .ARM.exidx. Prologues and returns keep the analysis going. */
@@ -247,7 +277,9 @@ int main(void)
                                         tear_down),
         cmocka_unit_test_setup_teardown(jit_tail_call_that_may_have_a_frame_is_marked, set_up,
                                         tear_down),
-        cmocka_unit_test_setup_teardown(jit_code_that_once_left_its_record_unlinked_is_not_trusted,
+        cmocka_unit_test_setup_teardown(only_linked_records_outweigh_an_unlinked_one, set_up,
+                                        tear_down),
+        cmocka_unit_test_setup_teardown(what_looks_unlinked_is_marked_until_a_linked_record_is_seen,
                                         set_up, tear_down),
         cmocka_unit_test_setup_teardown(random_code_ends_every_walk, set_up, tear_down),
     };

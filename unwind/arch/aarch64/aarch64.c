@@ -91,7 +91,7 @@ static bool function_start(struct binary *binary, uint64_t address, uint64_t *st
     return true;
 }
 
-static bool jit_rule(const struct jit_frame *frame, struct rule *rule)
+static enum jit_finding jit_rule(const struct jit_frame *frame, struct rule *rule)
 {
     return jit_record_rule(&aarch64_instruction_set, frame, rule);
 }

@@ -116,7 +116,7 @@ static bool function_start(struct binary *binary, uint64_t address, uint64_t *st
  * A handler installed without a restorer returns to [sigpage], which is no ELF file. Its frame is
  * known by the tag on the floating-point registers.
  */
-static bool jit_rule(const struct jit_frame *frame, struct rule *rule)
+static enum jit_finding jit_rule(const struct jit_frame *frame, struct rule *rule)
 {
     for (int32_t skipped = 0; skipped <= SIGINFO_SIZE; skipped += SIGINFO_SIZE) {
         uint64_t tag;
@@ -124,12 +124,13 @@ static bool jit_rule(const struct jit_frame *frame, struct rule *rule)
         if (target_read_word(frame->input, frame->sp + skipped + SIGNAL_VFP_OFFSET, 4, &tag) &&
             (tag == VFP_MAGIC || tag == DUMMY_MAGIC)) {
             signal_frame_rule(&architecture_arm, SIGNAL_REGISTERS_OFFSET + skipped, rule);
-            return true;
+            return JIT_PLAUSIBLE;
         }
     }
     /* Thumb code has no fixed place for its frame record. */
-    return !frame->site.mode && frame->site.address % 4 == 0 &&
-           jit_record_rule(&arm_instruction_set, frame, rule);
+    if (frame->site.mode || frame->site.address % 4)
+        return JIT_UNSURE;
+    return jit_record_rule(&arm_instruction_set, frame, rule);
 }
 
 static const char *const register_names[] = {

@@ -43,5 +43,5 @@ bool code_follows_call(struct code *code, uint64_t address);
 bool code_function_start(struct code *code, uint64_t address, uint64_t *start);
 
 /* Follows a record of the caller's frame pointer and then lr, unless the code at pc has none. */
-bool jit_record_rule(const struct instruction_set *set, const struct jit_frame *frame,
-                     struct rule *rule);
+enum jit_finding jit_record_rule(const struct instruction_set *set, const struct jit_frame *frame,
+                                 struct rule *rule);

@@ -32,14 +32,14 @@ static bool holds_frame_record(const struct jit_frame *frame, uint64_t slot)
            holds_code_address(frame->input, slot + 8);
 }
 
-static bool record_rule(unsigned base, int32_t cfa_offset, struct rule *rule)
+static enum jit_finding record_rule(unsigned base, int32_t cfa_offset, struct rule *rule)
 {
     *rule = RULE_INIT(RULE_CALL, SOURCE_FRAME_POINTER);
     rule->cfa = location_value(base, cfa_offset);
     rule->pc = location_memory(BASE_CFA, -8);
     if (cfa_offset > 8)
         rule->registers[RBP] = location_memory(BASE_CFA, -16);
-    return true;
+    return JIT_PLAUSIBLE;
 }
 
 /*
@@ -64,20 +64,17 @@ static bool is_left_from_interpreter(const struct jit_frame *frame)
     return false;
 }
 
-static bool frame_pointer_rule(const struct jit_frame *frame, struct rule *rule)
+static enum jit_finding frame_pointer_rule(const struct jit_frame *frame, struct rule *rule)
 {
     if (!frame->fp_known)
-        return false;
-    if (frame->fp % 8 || frame->fp - frame->sp > MAX_FRAME_BYTES ||
-        is_left_from_interpreter(frame)) {
-        *rule = RULE_INIT(RULE_NONE, SOURCE_FRAME_POINTER);
-        return true;
-    }
+        return JIT_UNSURE;
+    if (frame->fp % 8 || frame->fp - frame->sp > MAX_FRAME_BYTES || is_left_from_interpreter(frame))
+        return JIT_STRAY;
     record_rule(RBP, 16, rule);
     for (unsigned i = 0; i < X86_REGISTERS; i++)
         if (i != RSP && i != RBP)
             rule->registers[i] = location_unknown();
-    return true;
+    return JIT_PLAUSIBLE;
 }
 
 /* How a path through the copied code ends. */
@@ -167,8 +164,8 @@ static enum ending follow(struct survey *survey, struct path *path)
 }
 
 /* Follows one path after another, until one shows a return, a prologue or the use of a frame. */
-static bool rule_from_code(const struct jit_frame *frame, const struct memory_region *code,
-                           struct rule *rule)
+static enum jit_finding rule_from_code(const struct jit_frame *frame,
+                                       const struct memory_region *code, struct rule *rule)
 {
     struct origins origins;
     struct survey survey = {.frame = frame, .code = code};
@@ -180,12 +177,12 @@ static bool rule_from_code(const struct jit_frame *frame, const struct memory_re
         endings |= follow(&survey, &path);
         struct value fp = path.machine.registers[RBP];
         if (endings & ENDS_IN_RETURN)
-            return machine_rule_at_start(&path.machine, rule);
+            return machine_rule_at_start(&path.machine, rule) ? JIT_PLAUSIBLE : JIT_UNSURE;
         if (fp.origin == RSP) {
             /* A prologue: leave the frame that it makes. */
             machine_execute(&path.machine,
                             &(struct instruction){.operation = OP_LEAVE, .reg = RBP, .base = RBP});
-            return machine_rule_at_start(&path.machine, rule);
+            return machine_rule_at_start(&path.machine, rule) ? JIT_PLAUSIBLE : JIT_UNSURE;
         }
         if (path.uses_frame || !value_equal(fp, initial_value(RBP)))
             return frame_pointer_rule(frame, rule);
@@ -200,10 +197,10 @@ static bool rule_from_code(const struct jit_frame *frame, const struct memory_re
         return record_rule(RSP, 8, rule);
     /* A prologue may start beyond the copy. */
     bool in_doubt = endings & ENDS_IN_DOUBT || (endings == ENDS_PAST_COPY && !survey.loops);
-    return !in_doubt && frame_pointer_rule(frame, rule);
+    return in_doubt ? JIT_UNSURE : frame_pointer_rule(frame, rule);
 }
 
-bool x86_jit_rule(const struct jit_frame *frame, struct rule *rule)
+enum jit_finding x86_jit_rule(const struct jit_frame *frame, struct rule *rule)
 {
     if (frame->frameless)
         return record_rule(RSP, 8, rule);
@@ -214,5 +211,6 @@ bool x86_jit_rule(const struct jit_frame *frame, struct rule *rule)
         return rule_from_code(frame, code, rule);
     if (frame->fp_known && holds_frame_record(frame, frame->sp))
         return record_rule(RSP, 16, rule);
-    return !holds_code_address(frame->input, frame->sp) && frame_pointer_rule(frame, rule);
+    return holds_code_address(frame->input, frame->sp) ? JIT_UNSURE
+                                                       : frame_pointer_rule(frame, rule);
 }

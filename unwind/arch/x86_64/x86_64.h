@@ -33,4 +33,4 @@ site_finder_fn x86_find_successors, x86_find_callees;
 rule_source_fn x86_go_rule;
 
 /* jit.c */
-bool x86_jit_rule(const struct jit_frame *frame, struct rule *rule);
+enum jit_finding x86_jit_rule(const struct jit_frame *frame, struct rule *rule);
