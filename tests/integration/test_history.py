@@ -152,9 +152,14 @@ def test_a_full_disk_stops_neither_the_stream_nor_history_for_good(start_daemon,
             seen = service.take(client.send(op="subscribe"), 2)
             harness.run(["dd", "if=/dev/zero", f"of={state}/filler", "bs=4096"], check=False)
             harness.wait_for(lambda: daemon.status()["history"]["failed_windows"] > 1, "failures")
-            assert re.search("full|No space", daemon.status()["problems"][0])
+            # A failure closes the file, and its log's space may then take a window or two.
+            problems = harness.wait_for(lambda: daemon.status()["problems"], "a complaint")
+            assert re.search("full|No space", problems[0])
             (state / "filler").unlink()
-            harness.wait_for(lambda: not daemon.status()["problems"], "history to recover")
+            stored = daemon.status()["history"]["stored_windows"]
+            harness.wait_for(lambda: daemon.status()["history"]["stored_windows"] > stored + 2,
+                             "history to recover")
+            assert not daemon.status()["problems"]
             newest = daemon.status()["continuous"]["seq"]
             seen += service.take(client, newest - seen[-1]["seq"])
         service.assert_consecutive(seen)
